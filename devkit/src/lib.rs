@@ -1,0 +1,1 @@
+//! Installs and starts real servers for windlass development and tests.

@@ -1,0 +1,1 @@
+//! A small fake cloud for windlass demonstrations and tests.

@@ -1,0 +1,1 @@
+//! Write a windlass provider in Rust.

@@ -1,0 +1,1 @@
+//! windlass providers for SQL databases.

@@ -1,0 +1,1 @@
+//! The decisions of the windlass reconciler, free of I/O.

@@ -1,0 +1,1 @@
+//! The windlass reconciler: Kubernetes on one side, gRPC providers on the other.
