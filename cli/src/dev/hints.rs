@@ -1,0 +1,135 @@
+//! Commands for the user to copy into another terminal.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use windlass_devkit::{Postgres, Tool};
+
+use super::providers::POSTGRESQL_GROUP;
+use super::stack::{ADMIN_SECRET, SYSTEM_NAMESPACE, Stack};
+use super::terminal::{self, quote};
+use super::workspace::Workspace;
+use crate::manifests::Manifest;
+
+pub async fn text(
+    client: &Client,
+    manifests: &[Manifest],
+    workspace: &Workspace,
+    stack: &Stack,
+) -> Result<String> {
+    let kubectl = format!(
+        "{} --kubeconfig {}",
+        quote_path(&Tool::Kubectl.path().await?),
+        quote_path(&workspace.kubeconfig())
+    );
+    let has_kinds = manifests
+        .iter()
+        .any(|manifest| manifest.is(super::WINDLASS_GROUP, "Provider"));
+    let kinds = if has_kinds {
+        "windlass --all-namespaces"
+    } else {
+        "namespaces"
+    };
+    let mut text =
+        format!("\nIn another terminal, look at the objects:\n\n  {kubectl} get {kinds}\n");
+
+    if let Some(postgres) = &stack.postgres
+        && let Some(login) = login(client, manifests, postgres).await?
+    {
+        let Login {
+            namespace,
+            secret,
+            username,
+            database,
+        } = login;
+        writeln!(text, "\nLog in with the Secret {namespace}/{secret}:\n")?;
+        writeln!(
+            text,
+            "  PGPASSWORD=\"$({kubectl} -n {} get secret {} -o go-template='{{{{.data.password | base64decode}}}}')\" \
+             PGSSLMODE=verify-full PGSSLROOTCERT={} PGDATABASE={} {} -h {} -p {} -U {}",
+            quote(namespace),
+            quote(secret),
+            quote_path(&postgres.ca_path()),
+            // Unlike -d, the variable is never taken for a connection string.
+            terminal::line(&quote(database)),
+            quote_path(&Tool::Psql.path().await?),
+            Postgres::HOST,
+            postgres.port(),
+            terminal::line(&quote(&username)),
+        )?;
+    }
+    write!(
+        text,
+        "\nLogs are in {}. Ctrl-C stops everything.",
+        workspace.logs().display()
+    )?;
+    Ok(text)
+}
+
+struct Login<'a> {
+    namespace: &'a str,
+    secret: &'a str,
+    username: String,
+    database: &'a str,
+}
+
+/// The first connection Secret that was written for this server, or else the admin's.
+async fn login<'a>(
+    client: &Client,
+    manifests: &'a [Manifest],
+    postgres: &Postgres,
+) -> Result<Option<Login<'a>>> {
+    let of_kind = |kind| {
+        manifests
+            .iter()
+            .filter(move |manifest| manifest.is(POSTGRESQL_GROUP, kind))
+    };
+    let candidates = of_kind("User")
+        .map(|user| {
+            (
+                user.namespace(),
+                user.text("/spec/writeConnectionSecretToRef/name"),
+            )
+        })
+        .filter(|(_, secret)| {
+            !secret.is_empty() && quote(secret) == *secret && !secret.contains('/')
+        })
+        .chain([(SYSTEM_NAMESPACE, ADMIN_SECRET)]);
+
+    for (namespace, secret) in candidates {
+        let found = Api::<Secret>::namespaced(client.clone(), namespace)
+            .get_opt(secret)
+            .await?;
+        let data = found.and_then(|secret| secret.data).unwrap_or_default();
+        let value = |key| {
+            data.get(key)
+                .map(|value| String::from_utf8_lossy(&value.0).into_owned())
+        };
+        if let Some(username) = value("username")
+            && data.contains_key("password")
+            && value("port") == Some(postgres.port().to_string())
+        {
+            let database = of_kind("Database").find(|database| database.namespace() == namespace);
+            let database = database.map_or("postgres", |database| {
+                match database.text("/spec/forProvider/name") {
+                    "" => database.name(),
+                    name => name,
+                }
+            });
+            return Ok(Some(Login {
+                namespace,
+                secret,
+                username,
+                database,
+            }));
+        }
+    }
+    Ok(None)
+}
+
+fn quote_path(path: &Path) -> String {
+    quote(&path.to_string_lossy())
+}
