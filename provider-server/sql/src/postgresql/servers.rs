@@ -1,0 +1,78 @@
+//! Hands out sessions, within the pool's bounds.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use windlass_sdk::{Code, Result};
+
+use super::config::Fingerprint;
+use super::inputs::Config;
+use super::session::Session;
+use crate::pool::{Lease, Limits, Pool};
+use crate::requests::{missing, refusal};
+
+const LIMITS: Limits = Limits {
+    per_key: 8,
+    total: 128,
+    // DROP DATABASE and CREATE DATABASE wait five seconds for other sessions to leave, so an idle
+    // connection of ours fails neither, whoever runs them.
+    lifetime: Duration::from_secs(3),
+    wait: Duration::from_secs(30),
+};
+
+pub type Leased = Lease<Fingerprint, Session>;
+
+#[derive(Clone)]
+pub struct Servers(Arc<Pool<Fingerprint, Session>>);
+
+impl Default for Servers {
+    fn default() -> Self {
+        Self(Arc::new(Pool::new(LIMITS)))
+    }
+}
+
+impl Servers {
+    /// A session in the config's own database.
+    pub async fn open(&self, config: &Config) -> Result<Leased> {
+        self.lease(config, config.database()).await
+    }
+
+    pub async fn scope(&self, config: &Config) -> Result<String> {
+        self.open(config).await?.scope().await
+    }
+
+    /// A session in `database`, or `None` if the server says that there is no such database.
+    pub async fn enter(&self, config: &Config, database: &str) -> Result<Option<Leased>> {
+        let sql = "SELECT FROM pg_database WHERE datname = $1";
+        let found = self.open(config).await?.find(sql, &[database]).await?;
+        match found {
+            Some(_) => self.lease(config, database).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// A transaction in `database`, which has to exist.
+    pub async fn begin_in(&self, config: &Config, database: &str) -> Result<Leased> {
+        let entered = self.enter(config, database).await?;
+        let mut session = entered.ok_or_else(|| missing("database", database))?;
+        session.begin().await?;
+        Ok(session)
+    }
+
+    /// Spares a statement that needs `database` to itself the wait for our idle connections.
+    pub fn leave(&self, database: &str) {
+        self.0.close_idle(database);
+    }
+
+    async fn lease(&self, config: &Config, database: &str) -> Result<Leased> {
+        let turn = self.0.turn(&config.fingerprint(), database).await;
+        let turn = turn.ok_or_else(|| {
+            refusal(
+                Code::Unavailable,
+                "every connection to PostgreSQL is busy; check the server for slow statements",
+            )
+        })?;
+        turn.connect(Box::pin(Session::open(config, database)))
+            .await
+    }
+}

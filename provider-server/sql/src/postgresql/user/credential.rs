@@ -1,0 +1,143 @@
+//! Knows whether a role's password is the wanted one, which the server will rarely say.
+
+use postgres_protocol::password::scram_sha_256;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use windlass_sdk::{Code, Request, Result, Secret};
+
+use super::User;
+use super::role::Role;
+use crate::password;
+use crate::postgresql::inputs::UserInputs;
+use crate::postgresql::session::Session;
+use crate::requests::refusal;
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct State {
+    password: Option<LastSet>,
+}
+
+/// The password that we set last.
+#[derive(Clone, Deserialize, Serialize)]
+struct LastSet {
+    role: String,
+    /// A role that was dropped and made again has another.
+    role_oid: u32,
+    verifier: Secret,
+    /// Recognises a given password without keeping it, and without SCRAM's cost at every poll.
+    digest: [u8; 32],
+    generated: Option<Secret>,
+}
+
+pub enum Password {
+    /// As far as we can tell, the role has this one.
+    Current(Secret),
+    /// It has to be set.
+    Due,
+    /// The role is a group, with no password given.
+    Unneeded,
+}
+
+pub fn is_needed(inputs: &UserInputs) -> bool {
+    inputs.password.is_some() || inputs.login != Some(false)
+}
+
+pub async fn judge(
+    request: &Request<User>,
+    session: &mut Session,
+    role: &Role,
+) -> Result<Password> {
+    let name = &role.outputs.name;
+    let inputs = request.creation_inputs()?;
+    let Some(last) = last_set(request, name) else {
+        return Ok(if is_needed(&inputs) {
+            Password::Due
+        } else {
+            Password::Unneeded
+        });
+    };
+    let Some(password) = inputs.password.or_else(|| last.generated.clone()) else {
+        return Ok(Password::Due);
+    };
+    let current = !request.secret_changed("password")
+        && last.role_oid == role.oid
+        && last.digest == digest(&last.verifier, &password)
+        && !changed_by_hand(session, name, &last.verifier).await?;
+    Ok(if current {
+        Password::Current(password)
+    } else {
+        Password::Due
+    })
+}
+
+/// A password that is about to be set.
+pub struct Credential {
+    pub password: Secret,
+    verifier: Secret,
+    generated: bool,
+}
+
+impl Credential {
+    /// Takes the given password, else the one that clients already have, else a new one.
+    pub async fn prepare(request: &Request<User>, role: &str) -> Result<Self> {
+        let given = request.creation_inputs()?.password;
+        let generated = given.is_none();
+        let password = given
+            .or_else(|| last_set(request, role)?.generated.clone())
+            .unwrap_or_else(|| password::generate().into());
+        let plain = password.clone();
+        let verifier =
+            tokio::task::spawn_blocking(move || scram_sha_256(plain.expose().as_bytes()))
+                .await
+                .map_err(|_| refusal(Code::Internal, "cannot hash the password"))?;
+        Ok(Self {
+            password,
+            verifier: verifier.into(),
+            generated,
+        })
+    }
+
+    pub fn verifier(&self) -> &str {
+        self.verifier.expose()
+    }
+
+    pub fn state(&self, role: &Role) -> State {
+        State {
+            password: Some(LastSet {
+                role: role.outputs.name.clone(),
+                role_oid: role.oid,
+                verifier: self.verifier.clone(),
+                digest: digest(&self.verifier, &self.password),
+                generated: self.generated.then(|| self.password.clone()),
+            }),
+        }
+    }
+}
+
+fn last_set<'a>(request: &'a Request<User>, role: &str) -> Option<&'a LastSet> {
+    request
+        .state()?
+        .password
+        .as_ref()
+        .filter(|last| last.role == role)
+}
+
+fn digest(verifier: &Secret, password: &Secret) -> [u8; 32] {
+    Sha256::new()
+        .chain_update(verifier.expose())
+        .chain_update(password.expose())
+        .finalize()
+        .into()
+}
+
+/// False also when the admin may not look. Trying to log in as the role would tell, but it would
+/// use up the role's connections and could trip a lockout.
+async fn changed_by_hand(session: &mut Session, role: &str, verifier: &Secret) -> Result<bool> {
+    let sql = "SELECT has_table_privilege('pg_authid', 'SELECT')";
+    if !session.one(sql, &[]).await?.get::<_, bool>(0) {
+        return Ok(false);
+    }
+    let sql = "SELECT rolpassword FROM pg_authid WHERE rolname = $1";
+    let stored = session.one(sql, &[role]).await?;
+    Ok(stored.get::<_, Option<&str>>(0) != Some(verifier.expose()))
+}

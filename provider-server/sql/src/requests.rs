@@ -1,0 +1,85 @@
+//! Reading a request and building an answer, in the ways that every SQL kind shares.
+
+use serde_json::Value;
+use windlass_sdk::{Change, Code, Error, Kind, Request, Result, Violation};
+
+/// A failure that changed nothing.
+pub fn refusal(code: Code, message: impl Into<String>) -> Error {
+    Error::new(code, message).no_effect()
+}
+
+/// Something that another object may be about to make is not there yet.
+pub fn missing(what: &str, name: &str) -> Error {
+    refusal(
+        Code::FailedPrecondition,
+        format!("{what} {name:?} does not exist; create it, or correct the name"),
+    )
+}
+
+pub fn already_exists(what: &str, name: &str) -> Error {
+    refusal(
+        Code::AlreadyExists,
+        format!("{what} {name:?} already exists; choose another name, or adopt it"),
+    )
+}
+
+/// The inputs with `initProvider` laid under them, if they pass the kind's own checks.
+pub fn checked_inputs<K: Kind>(kind: &K, request: &Request<K>) -> Result<K::Inputs> {
+    let inputs = request.creation_inputs().map_err(Error::no_effect)?;
+    let violations = kind.validate(&inputs, request.owner()).violations;
+    if violations.is_empty() {
+        Ok(inputs)
+    } else {
+        Err(Error::from_violations(Code::InvalidArgument, violations).no_effect())
+    }
+}
+
+/// The name of what a delete is for. It is never guessed from the inputs.
+pub fn name_to_delete<K: Kind>(request: &Request<K>) -> Result<&str> {
+    request
+        .external_name()
+        .ok_or_else(|| refusal(Code::InvalidArgument, "a delete needs the external name"))
+}
+
+/// The value to hold a field at. One that is set only in `initProvider` has none.
+pub fn enforced<T>(declared: Option<T>, or_initial: Option<&T>, default: T) -> Option<T> {
+    declared.or(or_initial.is_none().then_some(default))
+}
+
+/// A change, if a value is wanted and the current one is another.
+pub fn differs<T: PartialEq + Into<Value>>(
+    path: &str,
+    now: T,
+    wanted: Option<T>,
+) -> Option<Change> {
+    wanted
+        .filter(|wanted| *wanted != now)
+        .map(|wanted| Change::new(path, now, wanted))
+}
+
+/// Like [`differs`], for a field that cannot change in place.
+pub fn replaces(path: &str, now: &str, wanted: Option<&str>) -> Option<Change> {
+    differs(path, now, wanted).map(Change::replacing)
+}
+
+/// Collects the faults of a set of inputs.
+#[derive(Default)]
+pub struct Faults(pub Vec<Violation>);
+
+impl Faults {
+    pub fn add(&mut self, path: &str, message: impl Into<String>) {
+        self.0.push(Violation::new(path, message));
+    }
+
+    /// Runs `check` on the field, if it is set.
+    pub fn check<T>(
+        &mut self,
+        path: &str,
+        value: Option<T>,
+        check: impl FnOnce(T) -> Result<(), String>,
+    ) {
+        if let Some(Err(message)) = value.map(check) {
+            self.add(path, message);
+        }
+    }
+}
