@@ -1,0 +1,67 @@
+//! `windlass serve`: one first-party provider.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use windlass_sandbox::Sandbox;
+use windlass_sdk::{Address, MutualTls, Server};
+use windlass_sql::postgresql::PostgreSql;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    provider: Provider,
+}
+
+#[derive(clap::Subcommand)]
+enum Provider {
+    /// Databases, users, schemas, extensions and grants on PostgreSQL servers.
+    Postgresql {
+        #[command(flatten)]
+        endpoint: Endpoint,
+    },
+    /// A fake cloud that keeps each resource in a file.
+    Sandbox {
+        /// Where to keep the files.
+        #[arg(long)]
+        dir: PathBuf,
+        #[command(flatten)]
+        endpoint: Endpoint,
+    },
+}
+
+#[derive(clap::Args)]
+struct Endpoint {
+    /// `unix:///path` or `host:port`. A host other than loopback needs the three TLS flags.
+    #[arg(long, env = "WINDLASS_LISTEN", value_name = "ADDR")]
+    listen: Address,
+    /// The server's certificate chain, as PEM.
+    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_client_ca"])]
+    tls_cert: Option<PathBuf>,
+    /// The server's private key, as PEM.
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The authority that clients' certificates must come from, as PEM.
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let stop = crate::signals::stop_requested()?;
+    let (mut server, endpoint) = match args.provider {
+        Provider::Postgresql { endpoint } => (Server::new(PostgreSql::default()), endpoint),
+        Provider::Sandbox { dir, endpoint } => {
+            let sandbox = Sandbox::open(&dir)
+                .with_context(|| format!("cannot use {} as --dir", dir.display()))?;
+            (Server::new(sandbox), endpoint)
+        }
+    };
+    if let (Some(cert), Some(key), Some(client_ca)) = (
+        &endpoint.tls_cert,
+        &endpoint.tls_key,
+        &endpoint.tls_client_ca,
+    ) {
+        server = server.tls(MutualTls::from_files(cert, key, client_ca)?);
+    }
+    Ok(server.bind(&endpoint.listen).await?.serve(stop).await?)
+}
