@@ -1,29 +1,28 @@
 //! The `Grant` kind.
 //!
 //! Privileges can be held for many reasons, so holding them does not make a Grant exist. It exists
-//! once it has state, which says what it granted and therefore what it may revoke.
+//! once it has state, which says what it granted and therefore what it may revoke. A Grant with a
+//! name and no state lost the answer to its create, or is being adopted: see [`presumed_ledger`].
 
 mod acl;
+mod survey;
 mod target;
 
-use std::collections::BTreeSet;
-
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use windlass_sdk::{
-    Change, Code, Column, Error, Kind, Observation, ObservationOf, Owner, Progress, Request,
-    Result, Snapshot, SnapshotOf, Validation, Violation,
+    Code, Column, Error, Kind, Observation, ObservationOf, Owner, Progress, Request, Result,
+    Snapshot, SnapshotOf, Validation, Violation,
 };
 
 use super::inputs::{Config, GrantInputs, ObjectType, Privilege};
 use super::names;
 use super::servers::{Leased, Servers};
 use super::session::Session;
-use crate::privileges::{Ledger, Plan, Rights, rights};
-use crate::requests::{Faults, checked_inputs, missing, name_to_delete, refusal};
+use crate::privileges::{Ledger, Plan, Rights};
+use crate::requests::{Faults, checked_inputs, missing, name_to_delete};
 use acl::Acl;
-use target::{Reach, Target};
+use survey::{Outputs, Survey, objects_of};
+use target::Target;
 
 pub struct Grant(pub Servers);
 
@@ -32,22 +31,6 @@ pub struct State {
     /// The external name that the ledger is about.
     target: String,
     ledger: Ledger<Privilege>,
-}
-
-/// The grant as the server has it.
-#[derive(JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Outputs {
-    /// The role that has the privileges.
-    role: String,
-    /// The database that they are on, or in.
-    database: String,
-    /// The declared privileges that the role holds on every object, with ALL spelled out.
-    privileges: BTreeSet<Privilege>,
-    /// Those that the role had without this Grant, on some object. There, a delete leaves them.
-    already_held: BTreeSet<Privilege>,
-    /// How many objects the grant covers.
-    object_count: usize,
 }
 
 impl Kind for Grant {
@@ -89,11 +72,9 @@ impl Kind for Grant {
 
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
         let target = Target::parse(name_to_delete(request)?)?;
-        if let Some(ledger) = ledger(request, &target)
-            && let Some(mut session) = self.enter(request.config(), &target).await?
-        {
+        if let Some(mut session) = self.enter(request.config(), &target).await? {
             session.begin().await?;
-            let (acl, plan) = plan_removal(&mut session, &target, ledger).await?;
+            let (acl, plan) = plan_removal(request, &mut session, &target).await?;
             acl.change(&mut session, &target, &plan).await?;
             session.commit().await?;
         }
@@ -125,9 +106,8 @@ impl Grant {
         name: &str,
     ) -> Result<ObservationOf<Self>> {
         let target = Target::parse(name)?;
-        if let Some(ledger) = ledger(request, &target)
-            && let Some(mut session) = self.enter(request.config(), &target).await?
-            && !plan_removal(&mut session, &target, ledger)
+        if let Some(mut session) = self.enter(request.config(), &target).await?
+            && !plan_removal(request, &mut session, &target)
                 .await?
                 .1
                 .is_empty()
@@ -140,29 +120,41 @@ impl Grant {
     async fn observe_declared(&self, request: &Request<Self>) -> Result<ObservationOf<Self>> {
         let target = self.target(request)?;
         let (name, inputs) = (target.external_name(), request.creation_inputs()?);
-        let Some(ledger) = ledger(request, &target) else {
+        if request.external_name().is_none() {
             return Ok(Observation::absent_named(name));
-        };
+        }
+        let stored = stored_ledger(request, &target);
         let replacements = target.replacements(&inputs);
-        if !replacements.is_empty() {
+        if stored.is_some() && !replacements.is_empty() {
             return Ok(Observation::found(Snapshot::named(name)).with_diff(replacements));
         }
         let Some(mut session) = self.enter(request.config(), &target).await? else {
             return Ok(Observation::absent_named(name));
         };
-        if acl::lacking(&mut session, &target).await?.is_some() {
+        let ledger = match stored {
+            Some(_) if acl::lacking(&mut session, &target).await?.is_some() => None,
+            Some(ledger) => Some(ledger.clone()),
+            None => presumed_ledger(request, &mut session, &target).await?,
+        };
+        let Some(ledger) = ledger else {
             return Ok(Observation::absent_named(name));
-        }
-        let survey = Survey::take(&mut session, &target, &inputs, ledger).await?;
+        };
+        let survey = Survey::take(&mut session, &target, &inputs, &ledger).await?;
         let plan = ledger.plan(&survey.wanted, &survey.acl.holdings);
-        let snapshot = Snapshot::new(name, survey.outputs(&target, &plan, &plan.grant));
+        let mut snapshot = Snapshot::new(&name, survey.outputs(&target, &plan, &plan.grant));
+        if stored.is_none() {
+            snapshot = snapshot.with_state(State {
+                target: name,
+                ledger,
+            });
+        }
         Ok(Observation::found(snapshot).with_diff(survey.changes(&inputs, &plan)))
     }
 
     async fn apply(
         &self,
         request: &Request<Self>,
-        resent: bool,
+        recovering: bool,
     ) -> Result<Progress<SnapshotOf<Self>>> {
         let (target, inputs) = (self.target(request)?, request.creation_inputs()?);
         let mismatches = target.replacements(&inputs).into_iter().map(|change| {
@@ -181,16 +173,12 @@ impl Grant {
         if let Some(error) = acl::lacking(&mut session, &target).await? {
             return Err(error);
         }
-        let mut ledger = ledger(request, &target).cloned().unwrap_or_default();
+        let mut ledger = stored_ledger(request, &target).cloned().unwrap_or_default();
         let survey = Survey::take(&mut session, &target, &inputs, &ledger).await?;
-        if let Some(object) = inputs
-            .objects()
-            .iter()
-            .find(|name| !survey.objects.contains(*name))
-        {
-            return Err(missing(target.object_type.word(), object));
+        if let Some(error) = survey.obstacle(&inputs) {
+            return Err(error);
         }
-        if resent {
+        if recovering {
             ledger.recover(&survey.wanted, &survey.acl.holdings);
         }
         let plan = ledger.plan(&survey.wanted, &survey.acl.holdings);
@@ -207,139 +195,53 @@ impl Grant {
     }
 }
 
-fn ledger<'a>(request: &'a Request<Grant>, target: &Target) -> Option<&'a Ledger<Privilege>> {
+fn stored_ledger<'a>(
+    request: &'a Request<Grant>,
+    target: &Target,
+) -> Option<&'a Ledger<Privilege>> {
     let state = request.state()?;
     (state.target == target.external_name()).then_some(&state.ledger)
 }
 
-async fn plan_removal(
+/// A create is atomic, so one whose answer was lost has landed only if the role holds everything
+/// that is declared. Those privileges are then taken to be ours, as they are in an adoption.
+async fn presumed_ledger(
+    request: &Request<Grant>,
     session: &mut Session,
     target: &Target,
-    ledger: &Ledger<Privilege>,
+) -> Result<Option<Ledger<Privilege>>> {
+    let inputs = request
+        .creation_inputs()
+        .ok()
+        .filter(|inputs| faults(inputs).0.is_empty() && target.replacements(inputs).is_empty());
+    let Some(inputs) = inputs else {
+        return Ok(None);
+    };
+    if acl::lacking(session, target).await?.is_some() {
+        return Ok(None);
+    }
+    let mut ledger = Ledger::default();
+    let survey = Survey::take(session, target, &inputs, &ledger).await?;
+    ledger.recover(&survey.wanted, &survey.acl.holdings);
+    let plan = ledger.plan(&survey.wanted, &survey.acl.holdings);
+    Ok((plan.is_empty() && survey.obstacle(&inputs).is_none()).then_some(plan.ledger))
+}
+
+async fn plan_removal(
+    request: &Request<Grant>,
+    session: &mut Session,
+    target: &Target,
 ) -> Result<(Acl, Plan<Privilege>)> {
+    let ledger = match stored_ledger(request, target) {
+        Some(ledger) => ledger.clone(),
+        None => presumed_ledger(request, session, target)
+            .await?
+            .unwrap_or_default(),
+    };
     let named = Vec::from_iter(objects_of(&ledger.granted));
     let acl = Acl::read(session, target, &named, false).await?;
     let plan = ledger.plan(&Rights::new(), &acl.holdings);
     Ok((acl, plan))
-}
-
-fn objects_of(rights: &Rights<Privilege>) -> BTreeSet<&str> {
-    rights.iter().map(|right| &*right.object).collect()
-}
-
-/// The inputs, spelled out against what the server has.
-struct Survey {
-    acl: Acl,
-    /// The declared objects that exist.
-    objects: BTreeSet<String>,
-    privileges: BTreeSet<Privilege>,
-    wanted: Rights<Privilege>,
-}
-
-impl Survey {
-    async fn take(
-        session: &mut Session,
-        target: &Target,
-        inputs: &GrantInputs,
-        ledger: &Ledger<Privilege>,
-    ) -> Result<Self> {
-        let supported = acl::supported(session, target.object_type).await?;
-        let mut privileges = BTreeSet::from_iter(inputs.privileges.clone());
-        if privileges.remove(&Privilege::All) {
-            privileges.extend(&supported);
-        }
-        if let Some(unknown) = privileges.difference(&supported).next() {
-            let message = format!(
-                "PostgreSQL {} has no {} privilege; remove it from privileges",
-                session.version,
-                unknown.keyword()
-            );
-            return Err(refusal(Code::FailedPrecondition, message));
-        }
-
-        let listed: BTreeSet<&str> = inputs.objects().iter().map(String::as_str).collect();
-        let named = Vec::from_iter(&listed | &objects_of(&ledger.granted));
-        let acl = Acl::read(session, target, &named, target.reach == Reach::Whole).await?;
-        let covered = |name: &&String| listed.is_empty() || listed.contains(name.as_str());
-        let objects: BTreeSet<String> = acl.owners.keys().filter(covered).cloned().collect();
-        let with_option = inputs.with_grant_option == Some(true);
-        let mut wanted = Rights::new();
-        for object in &objects {
-            wanted.extend(
-                privileges
-                    .iter()
-                    .flat_map(|p| rights(object, *p, with_option)),
-            );
-        }
-        Ok(Self {
-            acl,
-            objects,
-            privileges,
-            wanted,
-        })
-    }
-
-    /// The declared privileges that no object lacks.
-    fn held(&self, lacking: &Rights<Privilege>) -> BTreeSet<Privilege> {
-        let lacking = lacking.iter().filter(|right| !right.grant_option);
-        &self.privileges - &lacking.map(|right| right.privilege).collect()
-    }
-
-    fn outputs(
-        &self,
-        target: &Target,
-        plan: &Plan<Privilege>,
-        lacking: &Rights<Privilege>,
-    ) -> Outputs {
-        Outputs {
-            role: target.role.clone(),
-            database: target.database.clone(),
-            privileges: self.held(lacking),
-            already_held: plan
-                .ledger
-                .found
-                .iter()
-                .map(|right| right.privilege)
-                .collect(),
-            object_count: self.objects.len(),
-        }
-    }
-
-    fn changes(&self, inputs: &GrantInputs, plan: &Plan<Privilege>) -> Vec<Change> {
-        let mut changes = Vec::new();
-        let (surplus, unlisted): (Rights<_>, Rights<_>) =
-            (plan.revoke.iter().cloned()).partition(|right| self.objects.contains(&right.object));
-        if !unlisted.is_empty()
-            || inputs
-                .objects()
-                .iter()
-                .any(|name| !self.objects.contains(name))
-        {
-            let mut before = objects_of(&unlisted);
-            before.extend(self.objects.iter().map(String::as_str));
-            changes.push(Change::new("objects", json!(before), inputs.objects()));
-        }
-        let mut before = self.held(&plan.grant);
-        before.extend(surplus.iter().map(|right| right.privilege));
-        if before != self.privileges {
-            changes.push(Change::new(
-                "privileges",
-                json!(before),
-                json!(self.privileges),
-            ));
-        }
-        // An option that comes or goes together with its privilege is no change of its own.
-        let option_alone = |rights: &Rights<Privilege>| {
-            rights
-                .iter()
-                .any(|right| !rights.contains(&right.with_grant_option(false)))
-        };
-        if option_alone(&plan.grant) || option_alone(&surplus) {
-            let wanted = inputs.with_grant_option == Some(true);
-            changes.push(Change::new("withGrantOption", !wanted, wanted));
-        }
-        changes
-    }
 }
 
 fn faults(inputs: &GrantInputs) -> Faults {

@@ -1,0 +1,10 @@
+//! Drives the `postgresql` provider over gRPC. Each test has a real server of its own.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod connections;
+mod databases;
+mod grants;
+mod harness;
+mod schemas;
+mod users;
