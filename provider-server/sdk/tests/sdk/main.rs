@@ -1,0 +1,8 @@
+//! The SDK, seen through the generated client over real sockets.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod calls;
+mod fixture;
+mod operations;
+mod serving;
