@@ -1,1 +1,24 @@
-//! The decisions of the windlass reconciler, free of I/O.
+//! The decisions of the windlass reconciler.
+//!
+//! Nothing here does I/O, reads a clock or knows a wire type. A pass gathers [`decide::Facts`],
+//! asks [`decide::decide`] for one step at a time, and ends with [`status::next`].
+
+pub mod answer;
+pub mod api;
+pub mod crd;
+pub mod decide;
+pub mod diff;
+pub mod glob;
+pub mod inputs;
+pub mod json;
+pub mod path;
+pub mod plan;
+pub mod problem;
+pub mod queue;
+pub mod record;
+pub mod redact;
+pub mod schema;
+pub mod status;
+
+#[cfg(test)]
+mod testing;

@@ -1,0 +1,206 @@
+//! The fields that every managed kind and config has around its own.
+
+use serde_json::{Value, json};
+
+use crate::schema::Kind;
+
+pub(super) fn managed(kind: &Kind, mut inputs: Value, mut outputs: Value) -> Value {
+    inputs["description"] = "What is wanted.".into();
+    outputs["description"] = "What was last observed, without secrets.".into();
+    // One entry in managedFields instead of one for each output.
+    outputs["x-kubernetes-map-type"] = "atomic".into();
+
+    let spec = json!({
+        "forProvider": inputs,
+        "valuesFrom": values_from(true),
+        "providerConfigRef": object(
+            "The config to use. Left out, it is the namespace's `default`, else the cluster's; \
+             once the resource exists, it is the one that made it.",
+            &["name"],
+            &json!({
+                "name": name("The config's name."),
+                "kind": choice("ProviderConfig unless set.", &["ProviderConfig", "ClusterProviderConfig"]),
+            }),
+        ),
+        "externalName": {
+            "type": "string", "minLength": 1, "maxLength": 2048,
+            "description": "Which existing resource is meant, for adoption. Once a resource is \
+                            recorded (status.externalName), changing this does not move the object.",
+        },
+        "adoptionPolicy": choice(
+            "What to do if the resource already exists: Fail (default), or Adopt it, which \
+             includes deleting it with this object.",
+            &["Fail", "Adopt"],
+        ),
+        "approval": choice(
+            "What waits for a person: Never, Replace (default), Destroy (also a delete, and \
+             re-creating what vanished) or Always.",
+            &["Never", "Replace", "Destroy", "Always"],
+        ),
+        "writeConnectionSecretToRef": connection_secret(kind),
+    });
+    let status = json!({
+        "atProvider": outputs,
+        "externalName": text("The resource's name at its target."),
+        "plan": plan(),
+        "connectionSecret": text("The connection Secret that was last written."),
+        "record": text("A copy of the annotation windlass.io/record, to rebuild it from."),
+    });
+    root(&kind.inputs.shape.description, &[], &spec, status)
+}
+
+pub(super) fn config(mut inputs: Value, namespaced: bool) -> Value {
+    inputs["description"] = "How to reach the target and sign in.".into();
+    let users = if namespaced {
+        "objects in its namespace"
+    } else {
+        "objects in any namespace"
+    };
+    let description = format!("A target and its credentials, for {users}.");
+    let spec = json!({"forProvider": inputs, "valuesFrom": values_from(namespaced)});
+    root(&description, &[], &spec, json!({}))
+}
+
+pub(super) fn root(description: &str, required: &[&str], spec: &Value, mut status: Value) -> Value {
+    status["observedGeneration"] = json!({
+        "type": "integer", "format": "int64", "default": -1,
+        "description": "The generation that this status is about; -1 until there is one.",
+    });
+    status["conditions"] = conditions();
+    let mut status = object("What windlass has seen.", &[], &status);
+    status["default"] = json!({"observedGeneration": -1});
+    let properties = json!({"spec": object("What is declared.", required, spec), "status": status});
+    object(
+        description,
+        if required.is_empty() { &[] } else { &["spec"] },
+        &properties,
+    )
+}
+
+pub(super) fn object(description: &str, required: &[&str], properties: &Value) -> Value {
+    let mut schema =
+        json!({"type": "object", "description": description, "properties": properties});
+    if !required.is_empty() {
+        schema["required"] = required.into();
+    }
+    schema
+}
+
+pub(super) fn text(description: &str) -> Value {
+    json!({"type": "string", "description": description})
+}
+
+pub(super) fn flag(description: &str) -> Value {
+    json!({"type": "boolean", "description": description})
+}
+
+pub(super) fn name(description: &str) -> Value {
+    json!({
+        "type": "string", "description": description, "maxLength": 253,
+        "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
+    })
+}
+
+fn choice(description: &str, choices: &[&str]) -> Value {
+    json!({"type": "string", "description": description, "enum": choices})
+}
+
+fn values_from(namespaced: bool) -> Value {
+    let key_ref = |kind: &str| {
+        let mut properties = json!({
+            "name": name(&format!("The {kind}'s name.")),
+            "key": text("The key in it."),
+            "optional": flag("The same as `optional` on the entry."),
+        });
+        if namespaced {
+            return object(
+                &format!("A key of a {kind} in this namespace."),
+                &["name", "key"],
+                &properties,
+            );
+        }
+        properties["namespace"] = name(&format!("The {kind}'s namespace."));
+        object(
+            &format!("A key of a {kind}."),
+            &["namespace", "name", "key"],
+            &properties,
+        )
+    };
+    let mut entry = object(
+        "One value and where it comes from.",
+        &["to"],
+        &json!({
+            "to": text("The path in forProvider to fill, such as `password` or `labels[x.y/z]`."),
+            "secretKeyRef": key_ref("Secret"),
+            "configMapKeyRef": key_ref("ConfigMap"),
+            "optional": flag("Go on without the value if its source or key is missing."),
+        }),
+    );
+    entry["x-kubernetes-validations"] = json!([{
+        "rule": "has(self.secretKeyRef) != has(self.configMapKeyRef)",
+        "message": "set exactly one of secretKeyRef and configMapKeyRef",
+    }]);
+    json!({
+        "type": "array", "maxItems": 256, "items": entry,
+        "description": "Values to set in forProvider, in order. A field that is not text takes JSON.",
+    })
+}
+
+fn connection_secret(kind: &Kind) -> Value {
+    let keys: Vec<String> = kind
+        .secret_outputs
+        .iter()
+        .map(|output| format!("- {}: {}", output.key, output.description))
+        .collect();
+    let description = if keys.is_empty() {
+        "This kind has no secret outputs, so no Secret is written.".to_owned()
+    } else {
+        format!(
+            "A Secret in this namespace to write, with these keys:\n{}",
+            keys.join("\n")
+        )
+    };
+    let map = |description: &str| json!({"type": "object", "description": description, "additionalProperties": {"type": "string"}});
+    let properties = json!({
+        "name": name("The Secret's name."),
+        "type": text("The Secret's type. Opaque unless set; fixed once the Secret exists."),
+        "labels": map("Labels to set on it."),
+        "annotations": map("Annotations to set on it."),
+    });
+    object(&description, &["name"], &properties)
+}
+
+fn plan() -> Value {
+    let any = |description: &str| json!({"description": description, "x-kubernetes-preserve-unknown-fields": true});
+    let change = json!({
+        "path": text("The path in forProvider."),
+        "before": any("The current value."),
+        "after": any("The wanted value."),
+        "replace": flag("It cannot be changed in place."),
+        "sensitive": flag("The values are secret, and left out."),
+    });
+    let properties = json!({
+        "id": text("Set the annotation windlass.io/approved-plan to this to allow the plan, once."),
+        "action": text("Create, Update, Replace, Delete, Adopt or Forget."),
+        "changes": {"type": "array", "description": "The first 50 changes.", "items": object("One change.", &[], &change)},
+    });
+    object("What is waiting for approval.", &[], &properties)
+}
+
+fn conditions() -> Value {
+    let condition = json!({
+        "type": text("What the condition is about."),
+        "status": text("True or False."),
+        "reason": text("Why, in one word."),
+        "message": text("What is wrong and what to do next."),
+        "observedGeneration": {"type": "integer", "format": "int64", "description": "The generation that it is about."},
+        "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When its status last flipped."},
+    });
+    json!({
+        "type": "array",
+        "description": "How it stands.",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": object("One condition.", &["type", "status"], &condition),
+    })
+}

@@ -1,0 +1,292 @@
+//! Makes the resource match its inputs.
+
+use super::{Case, Decision, Intent, Notice, Step, Store, Verdict};
+use crate::{
+    answer::{Differences, Observation},
+    api::{AdoptionPolicy, Approval},
+    diff::{self, Change},
+    path::Path,
+    plan::Action,
+    problem::{Problem, Reason},
+    record::{Record, Tenure, Verb},
+};
+
+impl Case<'_> {
+    pub(super) fn apply(self) -> Decision {
+        let observation = self.observation()?;
+        if self.target.kind.read_only {
+            let absent = (!observation.exists).then(|| "nothing matches the inputs".to_owned());
+            let not_ready = absent.or_else(|| observation.not_ready.clone());
+            return Ok(Step::Finish(Verdict::InSync { not_ready }));
+        }
+        match (self.record.tenure, observation.exists) {
+            (Tenure::None, false) => self.create(observation),
+            (Tenure::None, true) => self.meet_stranger(observation),
+            _ if self.target_changed(observation) => self.retarget(observation),
+            (_, true) => self.maintain(observation),
+            (_, false) => self.miss(observation),
+        }
+    }
+
+    fn create(self, observation: &Observation) -> Decision {
+        if self.facts.spec.external_name.is_some() {
+            return Ok(Problem::invalid(
+                "spec.externalName names a resource that does not exist; \
+                 correct it, or remove it to have one created",
+            )
+            .into());
+        }
+        self.require_unclaimed()?;
+        self.require_public_name(observation)?;
+        let offer = if self.record.restored {
+            Some(
+                "this object was restored, and its resource may have been created after the backup; to create one",
+            )
+        } else {
+            (self.approval() == Approval::Always && !self.record.create_allowed)
+                .then_some("to create the resource")
+        };
+        let changes = self.declared_fields();
+        let approved = self.approve_if(offer, Action::Create, &changes)?;
+        let record = Record {
+            external_name: observation.snapshot.external_name.clone(),
+            operation: Some(self.open(Verb::Create, approved)),
+            restored: false,
+            ..self.bound(observation)
+        };
+        Ok(Step::Send(Box::new(Intent {
+            record,
+            changes,
+            notice: None,
+        })))
+    }
+
+    fn meet_stranger(self, observation: &Observation) -> Decision {
+        // It may be the one that we have just deleted, in a read that lags.
+        self.wait_until(self.record.settles_at, Verb::Delete)?;
+        self.require_unclaimed()?;
+        self.require_public_name(observation)?;
+        if self.facts.spec.adoption_policy == AdoptionPolicy::Fail {
+            return Ok(Problem::new(
+                Reason::AlreadyExists,
+                "the resource already exists and this object did not create it; name another, or \
+                 set spec.adoptionPolicy to Adopt to manage it, which includes deleting it",
+            )
+            .into());
+        }
+        Ok(self.take_over(observation, false).into())
+    }
+
+    /// Stores that the observed resource is ours, with nothing known to be applied to it.
+    pub(super) fn take_over(self, observation: &Observation, approved: bool) -> Store {
+        let named = observation
+            .snapshot
+            .external_name
+            .as_deref()
+            .or(self.facts.external_name());
+        let record = Record {
+            tenure: Tenure::Owned,
+            external_name: named.map(str::to_owned),
+            operation: None,
+            applied: None,
+            restored: false,
+            create_allowed: false,
+            approvals: self.record.approvals + u32::from(approved),
+            ..self.bound(observation)
+        };
+        Store {
+            observe_again: true,
+            ..self.with_state(record, observation.snapshot.state.as_ref())
+        }
+    }
+
+    fn retarget(self, observation: &Observation) -> Decision {
+        const CHANGED: &str = "the config now leads to another account or server than the one that holds this \
+             resource; point it back, or to leave that resource there and";
+        if observation.exists {
+            self.require_unclaimed()?;
+            let offer = format!("{CHANGED} manage the one of the same name at the new target");
+            self.require_approval(self.plan(Action::Adopt, &[]), Reason::TargetChanged, &offer)?;
+            return Ok(self.take_over(observation, true).into());
+        }
+        let offer = format!("{CHANGED} create one at the new target");
+        let plan = self.plan(Action::Create, &self.declared_fields());
+        self.require_approval(plan, Reason::TargetChanged, &offer)?;
+        Ok(self.forget(true).into())
+    }
+
+    /// The recorded resource is absent. Its name and state are dropped before any create, so that
+    /// the provider says afresh whether the inputs decide the name.
+    fn miss(self, observation: &Observation) -> Decision {
+        let seen = self.facts.history.seen;
+        self.wait_until(
+            self.record.settles_at,
+            if seen { Verb::Update } else { Verb::Create },
+        )?;
+
+        let owned = self.record.tenure == Tenure::Owned;
+        let doubt = if self.record.restored {
+            Some("this object was restored and its resource is absent; to create a new one")
+        } else if !owned {
+            None
+        } else if self.config_changed(observation) {
+            Some(
+                "the resource is absent since its config changed; undo that, or to create a new one",
+            )
+        } else if !seen {
+            Some("the provider created the resource but has never found it; to create another")
+        } else {
+            (self.approval() >= Approval::Destroy)
+                .then_some("the resource has vanished; to create a new one")
+        };
+        let approved = self.approve_if(doubt, Action::Create, &self.declared_fields())?;
+        let notice = owned.then(|| Notice {
+            reason: "Vanished".into(),
+            message: "the resource was deleted outside windlass; creating a new one".into(),
+        });
+        Ok(Store {
+            notice,
+            ..self.forget(approved)
+        }
+        .into())
+    }
+
+    fn maintain(self, observation: &Observation) -> Decision {
+        self.confirm(observation)?;
+
+        let inputs = self.current_inputs();
+        let last = self.record.applied.as_ref();
+        let changes = match &observation.differences {
+            Differences::Reported(changes) => changes.clone(),
+            Differences::Compared(seen) => [
+                seen.clone(),
+                diff::unseen_edits(&self.target.kind, &inputs, last, seen),
+            ]
+            .concat(),
+        };
+        if changes.is_empty() && !self.record.unfinished {
+            if last != Some(&inputs) {
+                return Ok(Store::of(Record {
+                    applied: Some(inputs),
+                    ..self.record.successor()
+                })
+                .into());
+            }
+            return Ok(Step::Finish(Verdict::InSync {
+                not_ready: observation.not_ready.clone(),
+            }));
+        }
+
+        let already_applied =
+            !self.record.unfinished && last.is_some_and(|last| last.same_values(&inputs));
+        if already_applied {
+            self.wait_until(self.record.settles_at, Verb::Update)?;
+            if self.facts.history.unverified {
+                return Ok(not_converging(&changes).into());
+            }
+        }
+        if changes.iter().any(|change| change.replace) {
+            return self.replace(changes);
+        }
+        let paths = diff::list_paths(&changes);
+        let offer = (self.approval() == Approval::Always).then(|| format!("to update [{paths}]"));
+        let approved = self.approve_if(offer.as_deref(), Action::Update, &changes)?;
+        let notice = (already_applied && self.facts.history.at_rest).then(|| Notice {
+            reason: "Drifted".into(),
+            message: format!("changed outside windlass, and being put back: {paths}"),
+        });
+        Ok(self.send(Verb::Update, approved, changes, notice))
+    }
+
+    /// Brings the record up to date with having seen the resource.
+    fn confirm(self, observation: &Observation) -> Decision<()> {
+        let snapshot = &observation.snapshot;
+        if self.record.restored || self.record.external_name.is_none() {
+            self.require_unclaimed()?;
+        }
+        let confirmed = Record {
+            tenure: Tenure::Owned,
+            external_name: self
+                .record
+                .external_name
+                .clone()
+                .or_else(|| snapshot.external_name.clone()),
+            restored: false,
+            create_allowed: false,
+            ..self.bound(observation)
+        };
+        let store = self.with_state(confirmed, snapshot.state.as_ref());
+        if store.record == self.record.successor() {
+            Ok(())
+        } else {
+            Err(store.into())
+        }
+    }
+
+    /// Sends the delete. The create follows by itself, from a record that holds nothing.
+    fn replace(self, changes: Vec<Change>) -> Decision {
+        let inputs = self.current_inputs();
+        let edited = match &self.record.applied {
+            Some(last) if last.generation != inputs.generation => inputs.changed_fields(Some(last)),
+            _ => Vec::new(),
+        };
+        let forcing = || changes.iter().filter(|change| change.replace);
+        let asked_for =
+            forcing().all(|change| change.field().is_some_and(|field| edited.contains(&field)));
+        let paths = diff::list_paths(forcing());
+
+        if self.facts.spec.external_name.is_some() {
+            return Ok(Problem::invalid(format!(
+                "{paths} cannot change in place, and spec.externalName pins this resource; \
+                 match the resource, or remove spec.externalName to plan a replacement"
+            ))
+            .into());
+        }
+        let offer = (self.approval() >= Approval::Replace || !asked_for).then(|| {
+            format!(
+                "{paths} cannot change in place; undo the change, or to DELETE the resource \
+                 with its data and create a new one"
+            )
+        });
+        let approved = self.approve_if(offer.as_deref(), Action::Replace, &changes)?;
+        self.await_stray_create()?;
+        let notice = self.facts.history.at_rest.then(|| Notice {
+            reason: "Replacing".into(),
+            message: format!("deleting the resource and creating a new one, for: {paths}"),
+        });
+        Ok(self.send(Verb::Delete, approved, changes, notice))
+    }
+
+    /// The inputs, as the changes that a create makes.
+    fn declared_fields(self) -> Vec<Change> {
+        let inputs = &self.facts.inputs;
+        let secret_paths: Vec<Path> = inputs
+            .fingerprint
+            .secrets
+            .keys()
+            .filter_map(|path| path.parse().ok())
+            .collect();
+        let declare = |name: &String| {
+            let path = Path::default().key(name).to_string();
+            let change = Change {
+                path,
+                after: inputs.value.get(name).cloned(),
+                ..Change::default()
+            };
+            change.masked(&self.target.kind, &secret_paths, &inputs.redactor)
+        };
+        inputs.fingerprint.fields.keys().map(declare).collect()
+    }
+}
+
+fn not_converging(changes: &[Change]) -> Problem {
+    let message = format!(
+        "an update succeeded, but the provider still reports a difference at: {}; \
+         write the value as the provider stores it (see status.atProvider)",
+        diff::list_paths(changes)
+    );
+    Problem {
+        during: Some(Verb::Update),
+        ..Problem::transient(Reason::NotConverging, message)
+    }
+}

@@ -1,0 +1,144 @@
+//! All that a decision may depend on.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Ended, StateChange, Store};
+use crate::{
+    answer::{Observation, Report, State},
+    api::{ConfigRef, Key, ManagedSpec},
+    inputs::Inputs,
+    json,
+    problem::Problem,
+    record::{Applied, ConfigStamp, Record, Recovered, Tenure, Verb},
+    schema::Kind,
+};
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub now: Timestamp,
+    /// A fresh id, for an operation that the next step may open.
+    pub operation_id: String,
+
+    pub key: Key,
+    pub uid: String,
+    pub generation: i64,
+    pub deleting: bool,
+    pub spec: ManagedSpec,
+    pub approved_plan: Option<String>,
+    /// Why nothing at all may be done: a pause, or a record or spec that cannot be read.
+    pub halt: Option<Problem>,
+
+    pub stored: Recovered,
+    pub state: Option<State>,
+    pub history: History,
+    pub inputs: Inputs,
+    /// Where calls go, or why none can be made.
+    pub target: Result<Target, Problem>,
+
+    pub observation: Option<Observation>,
+    /// Another object whose record names the observed resource.
+    pub claimant: Option<Key>,
+    pub report: Option<Report>,
+    /// The operation that last ended in this pass.
+    pub ended: Option<Ended>,
+}
+
+/// What earlier passes learned that is not in the record. Losing it errs on the safe side.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct History {
+    /// The recorded resource has been observed to exist.
+    pub seen: bool,
+    /// No change of ours was under way, so a difference now came from outside.
+    pub at_rest: bool,
+    /// An update succeeded, and its result has not been checked yet.
+    pub unverified: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub kind: Arc<Kind>,
+    pub instance: String,
+    /// The provider answers `GetOperation`.
+    pub tracks_operations: bool,
+    pub protected: bool,
+    pub config: Option<(ConfigRef, Applied)>,
+}
+
+impl Target {
+    /// With a scope to go by, new credentials are not a change of config. Without one they may be.
+    pub(super) fn stamp(&self, observation: &Observation) -> Option<ConfigStamp> {
+        let (reference, inputs) = self.config.as_ref()?;
+        let secrets = observation.scope.is_none().then_some(&inputs.secrets);
+        Some(ConfigStamp {
+            reference: reference.clone(),
+            digest: json::digest(&(&inputs.fields, secrets)),
+        })
+    }
+}
+
+impl Facts {
+    pub fn record(&self) -> Option<&Record> {
+        self.stored.record.as_ref()
+    }
+
+    /// The resource to ask about. The recorded name beats the spec.
+    pub fn external_name(&self) -> Option<&str> {
+        let recorded = self
+            .record()
+            .and_then(|record| record.external_name.as_deref());
+        recorded.or(self.spec.external_name.as_deref())
+    }
+
+    pub fn changed_secret_paths(&self) -> Vec<String> {
+        let last = self.record().and_then(|record| record.applied.as_ref());
+        self.inputs.fingerprint.changed_secrets(last)
+    }
+
+    /// The observation, if it shows a resource that is this object's to report on.
+    pub fn own_observation(&self) -> Option<&Observation> {
+        let observation = self
+            .observation
+            .as_ref()
+            .filter(|found| found.exists && !self.deleting)?;
+        let is_query = self
+            .target
+            .as_ref()
+            .is_ok_and(|target| target.kind.read_only);
+        let is_ours = self.record().is_some_and(|record| {
+            record.tenure == Tenure::Owned && !record.restored && record.scope == observation.scope
+        });
+        (is_query || is_ours).then_some(observation)
+    }
+
+    /// Takes in a [`Store`] that has been carried out.
+    pub fn after_store(&mut self, store: Store) {
+        match store.state {
+            StateChange::Keep => {}
+            StateChange::Put(state) => {
+                (self.state, self.stored.state_missing) = (Some(state), false)
+            }
+            StateChange::Clear => (self.state, self.stored.state_missing) = (None, false),
+        }
+        if store.record.operation.is_none() {
+            self.report = None;
+        }
+        if store.observe_again {
+            self.history.seen |= self.own_observation().is_some();
+            (self.observation, self.claimant) = (None, None);
+        }
+        self.history.seen &= store.record.tenure == Tenure::Owned;
+        if let Some(ended) = store.ended {
+            self.history.unverified = ended.verb == Verb::Update && ended.problem.is_none();
+            self.history.at_rest = false;
+            self.ended = Some(ended);
+        }
+        self.after_intent(store.record);
+    }
+
+    /// Takes in a record that has been written to the annotation.
+    pub fn after_intent(&mut self, record: Record) {
+        (self.stored.record, self.stored.stored) = (Some(record), true);
+    }
+}

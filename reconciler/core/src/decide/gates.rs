@@ -1,0 +1,148 @@
+//! The checks that stop an object until a person has decided.
+
+use super::{Case, Decision, StateChange, Store};
+use crate::{
+    answer::Observation,
+    api::{Approval, annotation},
+    diff::Change,
+    plan::{Action, Plan},
+    problem::{Problem, Reason},
+    record::{Record, Tenure},
+};
+
+impl Case<'_> {
+    pub(super) fn approval(self) -> Approval {
+        let least = if self.target.protected {
+            Approval::Destroy
+        } else {
+            Approval::Never
+        };
+        self.facts.spec.approval.max(least)
+    }
+
+    /// The id includes the UID, so a restore voids approvals, and the count of approvals used, so
+    /// none works twice.
+    pub(super) fn plan(self, action: Action, changes: &[Change]) -> Plan {
+        let (facts, record) = (self.facts, self.record);
+        let is_new = !record.holds_resource() && !record.restored;
+        let hidden_values = changes.iter().any(|change| change.sensitive);
+        let identity = (
+            &record.owner,
+            (!is_new).then_some(&facts.uid),
+            record.approvals,
+            &record.external_name,
+            record.operation.as_ref().map(|operation| &operation.id),
+            // Giving something up does not depend on where the config points now.
+            facts
+                .observation
+                .as_ref()
+                .filter(|_| action != Action::Forget)
+                .map(|seen| &seen.scope),
+            hidden_values.then_some(&facts.inputs.fingerprint.secrets),
+        );
+        Plan::new(&identity, action, changes)
+    }
+
+    pub(super) fn is_approved(self, plan: &Plan) -> bool {
+        self.facts.approved_plan.as_ref() == Some(&plan.id)
+    }
+
+    pub(super) fn approve_command(self, plan: &Plan) -> String {
+        let annotate = self.facts.key.kubectl("annotate");
+        format!(
+            "{annotate} --overwrite {}={}",
+            annotation::APPROVED_PLAN,
+            plan.id
+        )
+    }
+
+    /// The stall that asks for `plan`. `offer` reads on into ", run: ...".
+    pub(super) fn ask(self, plan: Plan, reason: Reason, offer: &str) -> Problem {
+        let message = format!("{offer}, run: {}", self.approve_command(&plan));
+        Problem {
+            plan: Some(Box::new(plan)),
+            ..Problem::new(reason, message)
+        }
+    }
+
+    pub(super) fn require_approval(self, plan: Plan, reason: Reason, offer: &str) -> Decision<()> {
+        if self.is_approved(&plan) {
+            Ok(())
+        } else {
+            Err(self.ask(plan, reason, offer).into())
+        }
+    }
+
+    /// Asks only if there is a reason to, and says whether an approval is being used.
+    pub(super) fn approve_if(
+        self,
+        offer: Option<&str>,
+        action: Action,
+        changes: &[Change],
+    ) -> Decision<bool> {
+        if let Some(offer) = offer {
+            self.require_approval(self.plan(action, changes), Reason::AwaitingApproval, offer)?;
+        }
+        Ok(offer.is_some())
+    }
+
+    pub(super) fn require_state(self) -> Decision<()> {
+        if !self.facts.stored.state_missing {
+            return Ok(());
+        }
+        let offer = format!(
+            "the state Secret {} is missing, out of date or from an earlier object of this name; \
+             restore it from a backup, or to go on without it and lose what only it held",
+            self.facts.key.state_secret().name
+        );
+        self.require_approval(self.plan(Action::Forget, &[]), Reason::StateMissing, &offer)?;
+        let record = Record {
+            state_at: None,
+            unfinished: self.record.tenure != Tenure::None,
+            // Without its state a resource can look absent, which must not lead to a second one.
+            restored: self.record.holds_resource(),
+            approvals: self.record.approvals + 1,
+            ..self.record.successor()
+        };
+        Err(Store {
+            state: StateChange::Clear,
+            observe_again: true,
+            ..Store::of(record)
+        }
+        .into())
+    }
+
+    pub(super) fn require_unclaimed(self) -> Decision<()> {
+        let Some(claimant) = &self.facts.claimant else {
+            return Ok(());
+        };
+        let message =
+            format!("the resource belongs to {claimant}; name another, or delete this object");
+        Err(Problem::new(Reason::AlreadyExists, message).into())
+    }
+
+    /// Names are stored in the clear, so one that is made from a Secret is refused.
+    pub(super) fn require_public_name(self, observation: &Observation) -> Decision<()> {
+        let name = observation
+            .snapshot
+            .external_name
+            .as_deref()
+            .unwrap_or_default();
+        let Some(source) = self.facts.inputs.unmarked.first_in(name) else {
+            return Ok(());
+        };
+        Err(Problem::invalid(format!(
+            "the resource's name would hold the value of {source}, and names are not kept secret; \
+             set that field inline or from a ConfigMap"
+        ))
+        .into())
+    }
+
+    pub(super) fn target_changed(self, observation: &Observation) -> bool {
+        self.record.scope.is_some() && self.record.scope != observation.scope
+    }
+
+    pub(super) fn config_changed(self, observation: &Observation) -> bool {
+        self.record.config != self.target.stamp(observation)
+    }
+}

@@ -1,0 +1,417 @@
+//! The record: what an object knows about its resource. It never holds a secret.
+//!
+//! It is kept in an annotation, which backups keep. Copies in `status` and in the state Secret
+//! rebuild it when the annotation is lost or behind.
+
+use std::{collections::BTreeMap, fmt};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{ConfigRef, Key, annotation},
+    json,
+    problem::{Problem, Reason},
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: u32,
+    /// The object, as [`Key::encode`] writes it.
+    pub owner: String,
+    pub uid: String,
+    /// A digest of the first UID. It tells this record's state from that of a namesake.
+    pub lineage: String,
+    /// Grows with every write.
+    pub sequence: u64,
+    pub tenure: Tenure,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<ConfigStamp>,
+    /// A digest of the account or server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_name: Option<String>,
+    /// The sequence at which state was last stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Operation>,
+    /// The inputs of the last create or update that succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
+    /// Reads may lag until then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settles_at: Option<Timestamp>,
+    /// How many approvals were used. It is part of a plan's id, so none is used twice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approvals: u32,
+    /// A change may have stopped half way, so an update is owed even if nothing differs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unfinished: bool,
+    /// The create was sent more than once, and a copy may land until `settles_at`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resent: bool,
+    /// The record came from a backup, and the resource has not been seen since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
+    /// The next create is the second half of a plan that was already allowed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub create_allowed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tenure {
+    /// Nothing outside is ours.
+    None,
+    /// A create may have made it. If it is there, it is ours.
+    Possible,
+    Owned,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ConfigStamp {
+    #[serde(flatten)]
+    pub reference: ConfigRef,
+    pub digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verb {
+    Create,
+    Update,
+    Delete,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Delete => "delete",
+        })
+    }
+}
+
+/// An operation that is recorded before it is sent, and stays until its outcome is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Operation {
+    pub id: String,
+    pub verb: Verb,
+    pub attempt: u32,
+    /// The provider instance that it last went to.
+    pub instance: String,
+    pub not_after: Timestamp,
+    /// The last moment at which a send whose answer was lost could land.
+    pub quiet_at: Timestamp,
+    /// The inputs of the first send.
+    pub inputs: Applied,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// It was sent more than once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resent: bool,
+    /// An earlier attempt may have had an effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncertain: bool,
+    /// The last attempt is known to have failed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
+    /// It uses up an approval when it succeeds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved: bool,
+}
+
+/// Enough about a set of inputs to tell later which of them changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Applied {
+    pub generation: i64,
+    /// A digest of each top-level field, with its secrets left out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, String>,
+    /// For each path filled from a Secret, a digest of that Secret's version, not of its value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, String>,
+}
+
+impl Applied {
+    pub fn same_values(&self, other: &Self) -> bool {
+        self.fields == other.fields && self.secrets == other.secrets
+    }
+
+    pub fn changed_fields(&self, last: Option<&Self>) -> Vec<String> {
+        changed(&self.fields, last.map(|last| &last.fields))
+    }
+
+    pub fn changed_secrets(&self, last: Option<&Self>) -> Vec<String> {
+        changed(&self.secrets, last.map(|last| &last.secrets))
+    }
+}
+
+fn changed(now: &BTreeMap<String, String>, last: Option<&BTreeMap<String, String>>) -> Vec<String> {
+    let edited = now
+        .keys()
+        .filter(|key| last.and_then(|last| last.get(*key)) != now.get(*key));
+    let removed = last
+        .into_iter()
+        .flat_map(BTreeMap::keys)
+        .filter(|key| !now.contains_key(*key));
+    edited.chain(removed).cloned().collect()
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Record {
+    pub fn new(owner: &Key, uid: &str) -> Self {
+        Self {
+            format: FORMAT,
+            owner: owner.encode(),
+            uid: uid.to_owned(),
+            lineage: json::digest(&uid),
+            sequence: 0,
+            tenure: Tenure::None,
+            config: None,
+            scope: None,
+            external_name: None,
+            state_at: None,
+            operation: None,
+            applied: None,
+            settles_at: None,
+            approvals: 0,
+            unfinished: false,
+            resent: false,
+            restored: false,
+            create_allowed: false,
+        }
+    }
+
+    /// A copy to change and write.
+    #[must_use]
+    pub fn successor(&self) -> Self {
+        Self {
+            sequence: self.sequence.saturating_add(1),
+            ..self.clone()
+        }
+    }
+
+    /// Drops all that is known of the resource.
+    pub fn forget(&mut self) {
+        self.tenure = Tenure::None;
+        self.external_name = None;
+        self.state_at = None;
+        self.operation = None;
+        self.applied = None;
+        self.settles_at = None;
+        self.unfinished = false;
+        self.resent = false;
+        self.restored = false;
+    }
+
+    /// Whether something outside is, or may be, this object's.
+    pub fn holds_resource(&self) -> bool {
+        self.tenure != Tenure::None || self.operation.is_some()
+    }
+
+    pub fn encode(&self) -> String {
+        serde_json::to_string(self).expect("map keys are strings")
+    }
+
+    pub fn decode(text: &str) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        match serde_json::from_str(text) {
+            Ok(Header { format: FORMAT }) => {
+                serde_json::from_str(text).map_err(|_| Unreadable::Damaged)
+            }
+            Ok(Header { format }) if format > FORMAT => Err(Unreadable::Newer(format)),
+            _ => Err(Unreadable::Damaged),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("is damaged")]
+    Damaged,
+    #[error("has format {0}, which only a newer windlass can read")]
+    Newer(u32),
+}
+
+/// The three places that hold a record, as text.
+#[derive(Clone, Copy, Default)]
+pub struct Copies<'a> {
+    pub annotation: Option<&'a str>,
+    pub status: Option<&'a str>,
+    pub state: Option<&'a str>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recovered {
+    pub record: Option<Record>,
+    /// The annotation holds this very record.
+    pub stored: bool,
+    /// State that the record expects is missing or old, or the state that is there is not its own.
+    pub state_missing: bool,
+}
+
+impl Copies<'_> {
+    /// Picks the copy with the highest sequence.
+    pub fn recover(self, owner: &Key) -> Result<Recovered, Problem> {
+        let remove = format!("{} {}-", owner.kubectl("annotate"), annotation::RECORD);
+        let annotated = self
+            .annotation
+            .map(Record::decode)
+            .transpose()
+            .map_err(|error| {
+                let remedy = match error {
+                    Unreadable::Damaged => format!("restore it, or remove it with: {remove}"),
+                    Unreadable::Newer(_) => "upgrade windlass".to_owned(),
+                };
+                Problem::invalid(format!(
+                    "the annotation {} {error}; {remedy}",
+                    annotation::RECORD
+                ))
+            })?;
+        let ours = owner.encode();
+        if let Some(copied) = annotated.as_ref().filter(|record| record.owner != ours) {
+            return Err(Problem::new(
+                Reason::RecordCopied,
+                format!(
+                    "this object carries the record of {}, so it was probably copied from it; \
+                     to make it an object of its own, run: {remove}",
+                    copied.owner.escape_debug()
+                ),
+            ));
+        }
+
+        let read = |text: Option<&str>| Record::decode(text?).ok().filter(|r| r.owner == ours);
+        let (reported, with_state) = (read(self.status), read(self.state));
+        let copies = [&annotated, &reported, &with_state];
+        let lineage = copies
+            .into_iter()
+            .flatten()
+            .next()
+            .map(|record| &record.lineage);
+        let newest = copies
+            .into_iter()
+            .flatten()
+            .filter(|record| Some(&record.lineage) == lineage)
+            .rev()
+            .max_by_key(|record| record.sequence);
+
+        let state_missing = match (newest, self.state, &with_state) {
+            (record, None, _) => record.is_some_and(|record| record.state_at.is_some()),
+            (Some(record), _, Some(state)) => {
+                state.lineage != record.lineage || Some(state.sequence) < record.state_at
+            }
+            _ => true,
+        };
+        Ok(Recovered {
+            stored: newest == annotated.as_ref(),
+            record: newest.cloned(),
+            state_missing,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::key;
+
+    fn at(sequence: u64, state_at: Option<u64>) -> String {
+        Record {
+            sequence,
+            state_at,
+            ..Record::new(&key(), "uid")
+        }
+        .encode()
+    }
+
+    fn recover(annotation: Option<&str>, status: Option<&str>, state: Option<&str>) -> Recovered {
+        Copies {
+            annotation,
+            status,
+            state,
+        }
+        .recover(&key())
+        .unwrap()
+    }
+
+    #[test]
+    fn format_1_reads_and_writes_back_unchanged() {
+        let text = concat!(
+            r#"{"format":1,"owner":"g.io/Thing/ns/a","uid":"u","lineage":"l","sequence":7,"#,
+            r#""tenure":"Owned","config":{"kind":"ProviderConfig","name":"default","digest":"c"},"#,
+            r#""scope":"s","externalName":"n","stateAt":2,"operation":{"id":"o","verb":"Update","#,
+            r#""attempt":1,"instance":"i","notAfter":"2026-01-01T00:00:10Z","#,
+            r#""quietAt":"2026-01-01T00:00:10Z","inputs":{"generation":2},"token":"t","#,
+            r#""resent":true,"uncertain":true,"failed":true,"approved":true},"#,
+            r#""applied":{"generation":1,"fields":{"size":"f"},"secrets":{"password":"v"}},"#,
+            r#""settlesAt":"2026-01-01T00:00:00Z","approvals":1,"unfinished":true,"resent":true,"#,
+            r#""restored":true,"createAllowed":true}"#,
+        );
+        assert_eq!(Record::decode(text).unwrap().encode(), text);
+    }
+
+    #[test]
+    fn the_highest_sequence_wins_wherever_it_is() {
+        let (old, new) = (at(1, None), at(2, None));
+        for (annotation, status, state, stored) in [
+            (Some(&*new), Some(&*old), None, true),
+            (Some(&*old), Some(&*new), None, false),
+            (Some(&*old), Some(&*old), Some(&*new), false),
+            (None, Some(&*new), None, false),
+            (None, None, Some(&*new), false),
+        ] {
+            let recovered = recover(annotation, status, state);
+            assert_eq!(
+                (recovered.record.unwrap().sequence, recovered.stored),
+                (2, stored)
+            );
+        }
+    }
+
+    #[test]
+    fn state_that_is_absent_old_damaged_or_a_namesakes_is_missing() {
+        let record = at(5, Some(4));
+        let namesake = Record {
+            sequence: 9,
+            ..Record::new(&key(), "other")
+        }
+        .encode();
+        for state in [None, Some(&*at(2, Some(2))), Some("{"), Some(&*namesake)] {
+            let recovered = recover(Some(&record), None, state);
+            assert!(recovered.state_missing, "{state:?}");
+            assert_eq!(recovered.record.unwrap().sequence, 5);
+        }
+        assert!(!recover(Some(&record), None, Some(&at(4, Some(4)))).state_missing);
+        assert!(!recover(None, None, None).state_missing);
+    }
+
+    #[test]
+    fn a_foreign_newer_or_damaged_annotation_stops_the_object() {
+        let foreign = Record::new(&Key::new("g.io", "Thing", "ns", "b"), "uid").encode();
+        for (text, reason, says) in [
+            (&*foreign, Reason::RecordCopied, "g.io/Thing/ns/b"),
+            (r#"{"format":2}"#, Reason::InvalidSpec, "upgrade windlass"),
+            ("{", Reason::InvalidSpec, "windlass.io/record-"),
+        ] {
+            let copies = Copies {
+                annotation: Some(text),
+                ..Copies::default()
+            };
+            let problem = copies.recover(&key()).unwrap_err();
+            assert_eq!(problem.reason, reason);
+            assert!(problem.message.contains(says), "{}", problem.message);
+        }
+    }
+}
