@@ -1,1 +1,67 @@
-fn main(){}
+//! The `windlass` command: the reconciler, the first-party providers and the tools around them.
+
+#[cfg(feature = "dev")]
+mod dev;
+mod logging;
+#[cfg(feature = "dev")]
+mod manifests;
+mod run;
+mod serve;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Manage external resources from Kubernetes, through gRPC providers.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// What to log: a level, or directives such as `info,windlass_runtime=debug`.
+    #[arg(long, global = true, env = "RUST_LOG", default_value = "info")]
+    log: String,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Try manifests on a private control plane, with no cluster or Docker.
+    #[cfg(feature = "dev")]
+    Dev(dev::Args),
+    /// Run the reconciler.
+    Run(run::Args),
+    /// Serve one first-party provider.
+    Serve(serve::Args),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    // It fails only when a provider is already installed, which is as good.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+
+    match execute(Cli::parse()).await {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
+        #[cfg(feature = "dev")]
+        Command::Dev(args) => return dev::run(args, &cli.log).await,
+        Command::Run(args) => {
+            logging::init(&cli.log)?;
+            run::run(args).await?;
+        }
+        Command::Serve(args) => {
+            logging::init(&cli.log)?;
+            serve::run(args).await?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

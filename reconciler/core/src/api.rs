@@ -57,6 +57,7 @@ impl Key {
     }
 
     /// The Secret that keeps this object's state. The digest keeps kinds and long names apart.
+    #[must_use]
     pub fn state_secret(&self) -> Self {
         let name: String = self.name.chars().take(40).collect();
         let name = name.trim_end_matches(['.', '-']);

@@ -117,7 +117,7 @@ impl Facts {
         match store.state {
             StateChange::Keep => {}
             StateChange::Put(state) => {
-                (self.state, self.stored.state_missing) = (Some(state), false)
+                (self.state, self.stored.state_missing) = (Some(state), false);
             }
             StateChange::Clear => (self.state, self.stored.state_missing) = (None, false),
         }

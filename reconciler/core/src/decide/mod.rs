@@ -146,9 +146,6 @@ fn try_decide(facts: &Facts) -> Decision {
         .record()
         .cloned()
         .unwrap_or_else(|| Record::new(&facts.key, &facts.uid));
-    if facts.deleting && !record.holds_resource() {
-        return Ok(Step::Release);
-    }
     if record.uid != facts.uid {
         let uid = facts.uid.clone();
         let restored = Record {
@@ -161,6 +158,9 @@ fn try_decide(facts: &Facts) -> Decision {
     }
     if facts.record().is_some() && !facts.stored.stored {
         return Ok(Store::of(record).into());
+    }
+    if facts.deleting && !record.holds_resource() {
+        return Ok(Step::Release);
     }
 
     let target = facts.target.as_ref().map_err(Problem::clone)?;

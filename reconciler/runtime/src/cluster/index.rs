@@ -1,0 +1,126 @@
+//! Who is woken by what. Each pass says what it read, so a change requeues just its users.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use windlass_core::{
+    api::{ConfigKind, Key},
+    queue::Wake,
+};
+
+use super::ResourceId;
+use crate::context::Context;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Topic {
+    /// A Secret, ConfigMap, config or Provider changed, came or went.
+    Object(Key),
+    /// What a group's provider can do has changed, or one of its kinds has been listed.
+    Group(Arc<str>),
+    /// The set of Providers may have changed.
+    Providers,
+    /// A group's `Watch` stream opened or closed, so events may have been missed.
+    Callbacks(Arc<str>),
+    /// An operation of a group's provider ended.
+    Operation(Arc<str>, String),
+    /// A resource changed at its target, or its holder let it go.
+    Resource(ResourceId),
+}
+
+#[derive(Default)]
+pub struct Index(Mutex<Edges>);
+
+#[derive(Default)]
+struct Edges {
+    followers: HashMap<Topic, HashMap<Key, Wake>>,
+    topics: HashMap<Key, Vec<Topic>>,
+}
+
+impl Index {
+    pub fn followers(&self, topic: &Topic) -> Vec<(Key, Wake)> {
+        let edges = self.0.lock();
+        let followers = edges.followers.get(topic).into_iter().flatten();
+        followers.map(|(key, wake)| (key.clone(), *wake)).collect()
+    }
+
+    pub fn is_followed(&self, topic: &Topic) -> bool {
+        self.0.lock().followers.contains_key(topic)
+    }
+}
+
+/// The topics of one pass. Follow a topic *before* reading it, and no change can slip between.
+pub struct Interests<'a> {
+    context: &'a Context,
+    key: &'a Key,
+    followed: Mutex<HashSet<Topic>>,
+}
+
+impl<'a> Interests<'a> {
+    pub fn new(context: &'a Context, key: &'a Key) -> Self {
+        Self {
+            context,
+            key,
+            followed: Mutex::default(),
+        }
+    }
+
+    pub fn key(&self) -> &Key {
+        self.key
+    }
+
+    pub fn follow(&self, topic: Topic, wake: Wake) {
+        let is_first = self.followed.lock().insert(topic.clone());
+        let mut edges = self.context.index.0.lock();
+        let followers = edges.followers.entry(topic.clone()).or_default();
+        if let Some(known) = followers.get_mut(self.key) {
+            *known = if is_first { wake } else { wake.max(*known) };
+            return;
+        }
+        followers.insert(self.key.clone(), wake);
+        edges
+            .topics
+            .entry(self.key.clone())
+            .or_default()
+            .push(topic);
+    }
+
+    /// Takes back a topic that turned out not to matter.
+    pub fn unfollow(&self, topic: &Topic) {
+        self.followed.lock().remove(topic);
+    }
+
+    /// Drops what earlier passes followed and this one did not.
+    pub fn commit(self) {
+        let followed = self.followed.into_inner();
+        let mut unfollowed = Vec::new();
+        let mut edges = self.context.index.0.lock();
+        let mut topics = edges.topics.remove(self.key).unwrap_or_default();
+        for topic in topics.extract_if(.., |topic| !followed.contains(topic)) {
+            let Some(followers) = edges.followers.get_mut(&topic) else {
+                continue;
+            };
+            followers.remove(self.key);
+            if followers.is_empty() {
+                edges.followers.remove(&topic);
+                unfollowed.push(topic);
+            }
+        }
+        if !topics.is_empty() {
+            edges.topics.insert(self.key.clone(), topics);
+        }
+        drop(edges);
+
+        for topic in unfollowed {
+            match topic {
+                Topic::Object(key) if key.group.is_empty() => self.context.sources.evict(&key),
+                Topic::Object(key) if ConfigKind::is_config(&key.kind) => {
+                    self.context.holds.review()
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The cached objects of every kind whose CRD is ours.
+
+use std::{collections::HashMap, sync::Arc};
+
+use kube::api::{ApiResource, DynamicObject};
+use parking_lot::{Mutex, RwLock};
+use tokio_util::sync::DropGuard;
+use windlass_core::{
+    api::{ConfigKind, ConfigRef, Key},
+    queue::Wake,
+};
+
+use super::{
+    ApiError, Object, Topic,
+    table::{Change, Entry, Table},
+};
+use crate::context::Context;
+
+type KindId = (Arc<str>, Arc<str>);
+
+#[derive(Default)]
+pub struct Kinds {
+    watched: RwLock<HashMap<KindId, (Arc<Watched>, DropGuard)>>,
+    /// Our CRDs, by name.
+    pub(super) crds: Mutex<Table<Arc<CrdStamp>>>,
+}
+
+pub struct CrdStamp {
+    pub resource: ApiResource,
+    pub digest: String,
+}
+
+pub struct Watched {
+    pub resource: ApiResource,
+    pub(super) table: Mutex<Table<Arc<Object>>>,
+}
+
+impl Watched {
+    pub(super) fn entry(&self, raw: DynamicObject) -> Entry<Arc<Object>> {
+        let namespace = raw.metadata.namespace.as_deref().unwrap_or_default();
+        let name = raw.metadata.name.as_deref().unwrap_or_default();
+        let key = Key::new(&self.resource.group, &self.resource.kind, namespace, name);
+        let object = Object::new(key.clone(), &self.resource.api_version, raw);
+        Entry {
+            key,
+            version: object.version,
+            value: Arc::new(object),
+        }
+    }
+
+    pub fn url(&self, key: &Key) -> String {
+        let ApiResource {
+            api_version,
+            plural,
+            ..
+        } = &self.resource;
+        match &*key.namespace {
+            "" => format!("/apis/{api_version}/{plural}/{}", key.name),
+            namespace => format!(
+                "/apis/{api_version}/namespaces/{namespace}/{plural}/{}",
+                key.name
+            ),
+        }
+    }
+
+    pub fn objects(&self) -> Vec<Arc<Object>> {
+        self.table
+            .lock()
+            .iter()
+            .map(|(_, object)| object.clone())
+            .collect()
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.table.lock().is_synced()
+    }
+
+    /// Changes the table, and tells everyone whom that concerns.
+    pub(super) fn update<C: IntoIterator<Item = Change<Arc<Object>>>>(
+        &self,
+        context: &Context,
+        edit: impl FnOnce(&mut Table<Arc<Object>>) -> C,
+    ) {
+        let mut table = self.table.lock();
+        let changes = Vec::from_iter(edit(&mut table));
+        // Under the lock, so that claims move in the order of the versions.
+        let freed: Vec<_> = changes
+            .iter()
+            .map(|change| context.claims.exchange(change))
+            .collect();
+        let synced = table.is_synced();
+        drop(table);
+
+        for (Change { key, old, new }, freed) in changes.into_iter().zip(freed).filter(|_| synced) {
+            let edited = old
+                .as_ref()
+                .zip(new.as_ref())
+                .is_none_or(|(old, new)| new.was_edited_since(old));
+            if edited {
+                context.wake(&key, Wake::Change);
+                context.announce(&Topic::Object(key.clone()), None);
+            }
+            if let Some(resource) = freed {
+                context.announce(&Topic::Resource(resource), Some(&key));
+            }
+            let config = |object: Option<Arc<Object>>| object?.stake.config.clone();
+            if ConfigKind::is_config(&key.kind) || config(old) != config(new) {
+                context.holds.review();
+            }
+        }
+    }
+
+    /// Takes in the answer to a write.
+    pub fn learn(&self, context: &Context, raw: DynamicObject) -> Arc<Object> {
+        let entry = self.entry(raw);
+        let object = entry.value.clone();
+        self.update(context, |table| table.learn(entry));
+        object
+    }
+
+    /// Takes in that the object is gone.
+    pub fn forget(&self, context: &Context, object: &Object) {
+        self.update(context, |table| table.forget(&object.key, object.version));
+    }
+
+    /// Reads the object from the API server.
+    pub async fn refresh(
+        &self,
+        context: &Context,
+        key: &Key,
+    ) -> Result<Option<Arc<Object>>, ApiError> {
+        let known = self.table.lock().version(key);
+        let raw = context.api.get(&self.url(key)).await?;
+        if raw.is_none() {
+            self.update(context, |table| table.forget(key, known));
+        }
+        Ok(raw.map(|raw| self.learn(context, raw)))
+    }
+}
+
+impl Kinds {
+    pub fn watched(&self, group: &str, kind: &str) -> Option<Arc<Watched>> {
+        Some(
+            self.watched
+                .read()
+                .get(&(group.into(), kind.into()))?
+                .0
+                .clone(),
+        )
+    }
+
+    pub fn of(&self, key: &Key) -> Option<Arc<Watched>> {
+        Some(
+            self.watched
+                .read()
+                .get(&(key.group.clone(), key.kind.clone()))?
+                .0
+                .clone(),
+        )
+    }
+
+    pub fn all(&self) -> Vec<Arc<Watched>> {
+        self.watched
+            .read()
+            .values()
+            .map(|(watched, _)| watched.clone())
+            .collect()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Object>> {
+        self.of(key)?.table.lock().get(key).cloned()
+    }
+
+    pub fn is_synced(&self, group: &str, kind: &str) -> bool {
+        self.watched(group, kind)
+            .is_some_and(|watched| watched.is_synced())
+    }
+
+    pub fn crd_digest(&self, name: &str) -> Option<String> {
+        Some(self.crds.lock().get(&crd_key(name))?.digest.clone())
+    }
+
+    /// The configs that `object` would use, best first.
+    pub fn config_choices(object: &Object) -> Vec<ConfigRef> {
+        match &object.config {
+            Some(chosen) => vec![chosen.clone()],
+            None => ConfigKind::ALL
+                .map(|kind| ConfigRef {
+                    kind,
+                    name: "default".into(),
+                })
+                .into(),
+        }
+    }
+
+    pub fn config_of(&self, object: &Object) -> Option<(ConfigRef, Arc<Object>)> {
+        Self::config_choices(object).into_iter().find_map(|choice| {
+            let config = self.get(&choice.key(&object.key))?;
+            Some((choice, config))
+        })
+    }
+
+    /// The watch ends when `guard` is dropped, which [`Self::remove`] does.
+    pub(super) fn insert(&self, watched: Arc<Watched>, guard: DropGuard) {
+        let id = (
+            watched.resource.group.as_str().into(),
+            watched.resource.kind.as_str().into(),
+        );
+        self.watched.write().insert(id, (watched, guard));
+    }
+
+    pub(super) fn remove(&self, resource: &ApiResource) -> Option<Arc<Watched>> {
+        let id = (
+            resource.group.as_str().into(),
+            resource.kind.as_str().into(),
+        );
+        Some(self.watched.write().remove(&id)?.0)
+    }
+}
+
+pub(super) fn crd_key(name: &str) -> Key {
+    Key::new("apiextensions.k8s.io", "CustomResourceDefinition", "", name)
+}

@@ -1,0 +1,17 @@
+//! What the reconciler knows of the cluster: watches, caches, and who cares about what.
+
+mod api;
+mod claims;
+mod index;
+mod kinds;
+mod object;
+mod sources;
+mod table;
+pub mod watch;
+
+pub use api::{Api, ApiError};
+pub use claims::{Claims, Reservation, ResourceId, Stake};
+pub use index::{Index, Interests, Topic};
+pub use kinds::Kinds;
+pub use object::Object;
+pub use sources::{Document, Sources};

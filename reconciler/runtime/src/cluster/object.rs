@@ -1,0 +1,100 @@
+//! A Provider, config or managed object, as it is cached.
+
+use std::collections::BTreeMap;
+
+use kube::api::DynamicObject;
+use serde::{Deserialize, de::DeserializeOwned};
+use windlass_core::{
+    api::{ConfigKind, ConfigRef, FINALIZER, GROUP, Key, annotation},
+    record::Record,
+};
+
+use super::{Stake, table::version_of};
+
+pub struct Object {
+    pub key: Key,
+    pub api_version: String,
+    pub uid: String,
+    pub version: u64,
+    pub generation: i64,
+    pub created: i64,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    /// The annotations under `windlass.io/`, but for the record.
+    pub controls: BTreeMap<String, String>,
+    pub record: Option<String>,
+    /// JSON text, which takes a tenth of the room of a parsed tree.
+    pub spec: Box<str>,
+    pub status: Box<str>,
+    /// The config that the spec names, or else the one that made the resource.
+    pub config: Option<ConfigRef>,
+    pub stake: Stake,
+}
+
+impl Object {
+    pub fn new(key: Key, api_version: &str, raw: DynamicObject) -> Self {
+        let version = version_of(&raw.metadata);
+        let (metadata, data) = (raw.metadata, raw.data);
+        let mut controls = metadata.annotations.unwrap_or_default();
+        controls.retain(|name, _| name.starts_with(annotation::PREFIX));
+        let record_text = controls.remove(annotation::RECORD);
+        let record = [record_text.as_deref(), data["status"]["record"].as_str()]
+            .into_iter()
+            .filter_map(|text| Record::decode(text?).ok())
+            .filter(|record| record.owner == key.encode())
+            .max_by_key(|record| record.sequence);
+        let pinned = record
+            .as_ref()
+            .filter(|record| record.holds_resource())
+            .and_then(|record| record.config.clone());
+        let text = |field: &str| {
+            data.get(field)
+                .map_or_else(|| "{}".into(), |value| value.to_string().into())
+        };
+        Self {
+            api_version: api_version.to_owned(),
+            uid: metadata.uid.unwrap_or_default(),
+            version,
+            generation: metadata.generation.unwrap_or_default(),
+            created: metadata
+                .creation_timestamp
+                .map_or(0, |time| time.0.as_second()),
+            deleting: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            controls,
+            record: record_text,
+            spec: text("spec"),
+            status: text("status"),
+            config: ConfigRef::deserialize(&data["spec"]["providerConfigRef"])
+                .ok()
+                .or(pinned.map(|stamp| stamp.reference)),
+            stake: record
+                .map(|record| Stake::of(&key, &record))
+                .unwrap_or_default(),
+            key,
+        }
+    }
+
+    pub fn is_managed(&self) -> bool {
+        &*self.key.group != GROUP && !ConfigKind::is_config(&self.key.kind)
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    /// A status that cannot be read is as good as none: it is about to be replaced.
+    pub fn status<T: DeserializeOwned + Default>(&self) -> T {
+        serde_json::from_str(&self.status).unwrap_or_default()
+    }
+
+    /// Whether someone else did something to it that needs a pass. Our own writes never do.
+    pub fn was_edited_since(&self, old: &Self) -> bool {
+        let sequence = |object: &Self| Some(Record::decode(object.record.as_ref()?).ok()?.sequence);
+        let lost_finalizer = old.has_finalizer(FINALIZER) && !self.has_finalizer(FINALIZER);
+        (&self.uid, self.generation, self.deleting, &self.controls)
+            != (&old.uid, old.generation, old.deleting, &old.controls)
+            || (lost_finalizer && !self.deleting)
+            || (self.record != old.record && sequence(self) <= sequence(old))
+    }
+}

@@ -1,0 +1,217 @@
+//! A cache of one kind that both a watch and our own requests feed, and that never goes back.
+
+use std::collections::HashMap;
+
+use kube::{api::ObjectMeta, runtime::watcher::Event};
+use windlass_core::api::Key;
+
+/// Resource versions of one kind are integers that grow.
+pub fn version_of(metadata: &ObjectMeta) -> u64 {
+    metadata
+        .resource_version
+        .as_deref()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default()
+}
+
+pub struct Table<V> {
+    rows: HashMap<Key, Row<V>>,
+    /// Counts lists. A row of an earlier one is dropped when the current one ends.
+    list: u32,
+    /// The watch has delivered everything up to this version.
+    watched: u64,
+    synced: bool,
+}
+
+struct Row<V> {
+    version: u64,
+    list: u32,
+    value: V,
+}
+
+pub struct Change<V> {
+    pub key: Key,
+    pub old: Option<V>,
+    pub new: Option<V>,
+}
+
+/// One object as the API server sent it.
+pub struct Entry<V> {
+    pub key: Key,
+    pub version: u64,
+    pub value: V,
+}
+
+impl<V> Default for Table<V> {
+    fn default() -> Self {
+        Self {
+            rows: HashMap::new(),
+            list: 0,
+            watched: 0,
+            synced: false,
+        }
+    }
+}
+
+impl<V: Clone> Table<V> {
+    /// Whether a list has ended, so that absence means something.
+    pub fn is_synced(&self) -> bool {
+        self.synced
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&V> {
+        self.rows.get(key).map(|row| &row.value)
+    }
+
+    pub fn get_mut(&mut self, key: &Key) -> Option<&mut V> {
+        self.rows.get_mut(key).map(|row| &mut row.value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &V)> {
+        self.rows.iter().map(|(key, row)| (key, &row.value))
+    }
+
+    /// Takes in a watch event.
+    pub fn apply<K>(
+        &mut self,
+        event: Event<K>,
+        read: impl FnOnce(K) -> Entry<V>,
+    ) -> Vec<Change<V>> {
+        let change = match event {
+            Event::Init => {
+                (self.list, self.watched) = (self.list + 1, 0);
+                None
+            }
+            Event::InitApply(object) => self.put(read(object)),
+            Event::InitDone => {
+                self.synced = true;
+                let unlisted = self.rows.extract_if(|_, row| row.list != self.list);
+                return unlisted
+                    .map(|(key, row)| Change {
+                        key,
+                        old: Some(row.value),
+                        new: None,
+                    })
+                    .collect();
+            }
+            Event::Apply(object) => {
+                let entry = read(object);
+                self.watched = entry.version;
+                self.put(entry)
+            }
+            Event::Delete(object) => {
+                let entry = read(object);
+                self.watched = entry.version;
+                self.forget(&entry.key, entry.version)
+            }
+        };
+        Vec::from_iter(change)
+    }
+
+    /// Takes in the answer to one of our own requests.
+    pub fn learn(&mut self, entry: Entry<V>) -> Option<Change<V>> {
+        match self.rows.get_mut(&entry.key) {
+            Some(row) if row.version == entry.version => {
+                row.value = entry.value;
+                None
+            }
+            // The watch has seen this version come and go.
+            None if entry.version <= self.watched => None,
+            _ => self.put(entry),
+        }
+    }
+
+    /// Drops the row, unless it is newer than `version`.
+    pub fn forget(&mut self, key: &Key, version: u64) -> Option<Change<V>> {
+        self.rows.get(key).filter(|row| row.version <= version)?;
+        let (key, row) = self.rows.remove_entry(key)?;
+        Some(Change {
+            key,
+            old: Some(row.value),
+            new: None,
+        })
+    }
+
+    pub fn version(&self, key: &Key) -> u64 {
+        self.rows.get(key).map_or(0, |row| row.version)
+    }
+
+    fn put(&mut self, entry: Entry<V>) -> Option<Change<V>> {
+        if let Some(row) = self.rows.get_mut(&entry.key) {
+            // A new list overrules older rows, as versions go back when etcd is restored.
+            let is_newer = row.version > entry.version && row.list == self.list;
+            row.list = self.list;
+            if is_newer || row.version == entry.version {
+                return None;
+            }
+        }
+        let row = Row {
+            version: entry.version,
+            list: self.list,
+            value: entry.value.clone(),
+        };
+        let old = self
+            .rows
+            .insert(entry.key.clone(), row)
+            .map(|row| row.value);
+        Some(Change {
+            key: entry.key,
+            old,
+            new: Some(entry.value),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entry((name, version): (&str, u64)) -> Entry<u64> {
+        Entry {
+            key: Key::secret("ns", name),
+            version,
+            value: version,
+        }
+    }
+
+    fn value(table: &Table<u64>, name: &str) -> Option<u64> {
+        table.get(&Key::secret("ns", name)).copied()
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_our_own_write() {
+        let mut table = Table::default();
+        table.learn(entry(("a", 5)));
+        assert!(table.apply(Event::Apply(("a", 3)), entry).is_empty());
+        assert!(table.apply(Event::Delete(("a", 4)), entry).is_empty());
+        assert_eq!(value(&table, "a"), Some(5));
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_what_was_deleted() {
+        let mut table = Table::default();
+        table.apply(Event::Apply(("a", 5)), entry);
+        table.apply(Event::Delete(("a", 6)), entry);
+        table.learn(entry(("a", 5)));
+        assert_eq!(value(&table, "a"), None);
+    }
+
+    #[test]
+    fn a_relist_reports_what_vanished_and_keeps_what_we_wrote_meanwhile() {
+        let mut table = Table::default();
+        table.apply(Event::Apply(("gone", 1)), entry);
+        table.apply(Event::Apply(("rolled-back", 9)), entry);
+        table.apply(Event::Init, entry);
+        table.learn(entry(("ours", 4)));
+        table.apply(Event::InitApply(("rolled-back", 2)), entry);
+        let changes = table.apply(Event::InitDone, entry);
+        assert_eq!(
+            Vec::from_iter(changes.iter().map(|change| &*change.key.name)),
+            ["gone"]
+        );
+        assert_eq!(
+            (value(&table, "ours"), value(&table, "rolled-back")),
+            (Some(4), Some(2))
+        );
+    }
+}

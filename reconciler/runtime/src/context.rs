@@ -1,0 +1,73 @@
+//! What every task shares, and how one wakes another.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use windlass_core::{api::Key, queue::Wake};
+
+use crate::{
+    Options,
+    cluster::{Api, Claims, Index, Kinds, Sources, Topic},
+    pass::Memories,
+    provider::Providers,
+    scheduler::Scheduler,
+    store::holds::Holds,
+};
+
+pub struct Context {
+    pub options: Options,
+    pub api: Api,
+    pub kinds: Kinds,
+    pub sources: Sources,
+    pub index: Index,
+    pub claims: Claims,
+    pub providers: Providers,
+    pub scheduler: Scheduler,
+    pub holds: Holds,
+    pub memories: Memories,
+    /// Ends the watches.
+    pub stopped: CancellationToken,
+}
+
+impl Context {
+    pub fn new(api: Api, options: Options) -> Arc<Self> {
+        Arc::new(Self {
+            options,
+            api,
+            kinds: Kinds::default(),
+            sources: Sources::default(),
+            index: Index::default(),
+            claims: Claims::default(),
+            providers: Providers::default(),
+            scheduler: Scheduler::default(),
+            holds: Holds::default(),
+            memories: Memories::default(),
+            stopped: CancellationToken::new(),
+        })
+    }
+
+    pub fn wake(&self, key: &Key, wake: Wake) {
+        self.scheduler.wake(key, self.lane(key), wake);
+    }
+
+    /// Wakes those who follow `topic`, each as it asked, but not the one who caused the news.
+    pub fn announce(&self, topic: &Topic, cause: Option<&Key>) {
+        for (key, wake) in self.index.followers(topic) {
+            if Some(&key) != cause {
+                self.wake(&key, wake);
+            }
+        }
+    }
+
+    /// Objects share a lane with the config that they use, so a slow target holds up no other.
+    pub fn lane(&self, key: &Key) -> Key {
+        match self.kinds.get(key) {
+            Some(object) if object.is_managed() => self.kinds.config_of(&object).map_or_else(
+                || Key::new(&key.group, "", "", ""),
+                |(_, config)| config.key.clone(),
+            ),
+            Some(_) => key.clone(),
+            None => Key::new("", "", "", ""),
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Gathers the facts: the object, its record and state, its provider, config and inputs.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use windlass_core::{
+    api::{ConfigKind, ConfigRef, Controls, FINALIZER, Key, ManagedSpec, annotation, parse_spec},
+    decide::{Facts, Target},
+    glob,
+    inputs::Inputs,
+    problem::{Problem, Reason},
+    queue::Wake,
+    record::{Copies, Recovered},
+    schema::Kind,
+    status::Status,
+};
+
+use super::{Memory, Pass, Stop, inputs};
+use crate::{
+    cluster::{Interests, Kinds, Object, Topic},
+    context::Context,
+    provider::{Calls, Link, NoLink},
+    store::{holds, state},
+};
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(
+        context: &'a Context,
+        interests: &'a Interests<'a>,
+        object: Arc<Object>,
+        memory: Memory,
+    ) -> Self {
+        let previous: Status = object.status();
+        let (spec, controls) = (
+            parse_spec::<ManagedSpec>(&object.spec),
+            Controls::parse(&object.controls),
+        );
+        let paused = controls
+            .as_ref()
+            .is_ok_and(|controls| controls.paused)
+            .then(|| {
+                let resume = format!("{} {}-", object.key.kubectl("annotate"), annotation::PAUSED);
+                Problem::new(
+                    Reason::ReconcilePaused,
+                    format!("nothing is observed, changed or deleted; to resume, run: {resume}"),
+                )
+            });
+        let halt = paused.or(controls.as_ref().err().or(spec.as_ref().err()).cloned());
+        let controls = controls.unwrap_or_default();
+        let facts = Facts {
+            now: Timestamp::now(),
+            operation_id: String::new(),
+            key: object.key.clone(),
+            uid: object.uid.clone(),
+            generation: object.generation,
+            deleting: object.deleting,
+            spec: spec.unwrap_or_default(),
+            approved_plan: controls.approved_plan,
+            halt,
+            stored: Recovered::default(),
+            state: None,
+            history: previous.history(None),
+            inputs: Inputs::default(),
+            target: Err(Problem::new(
+                Reason::ProviderUnavailable,
+                "the provider is not known yet",
+            )),
+            observation: None,
+            claimant: None,
+            report: None,
+            ended: None,
+        };
+        Self {
+            context,
+            interests,
+            object,
+            previous,
+            poll_interval: controls
+                .poll_interval
+                .unwrap_or(context.options.poll_interval),
+            facts,
+            provider: None,
+            config: None,
+            state_secret: None,
+            connection_secret: None,
+            memory,
+        }
+    }
+
+    pub(super) async fn load(&mut self) -> Result<(), Stop> {
+        self.load_record().await?;
+        if self.facts.halt.is_none() {
+            self.facts.target = match self.load_target().await {
+                Ok(target) => Ok(target),
+                // Not every step needs a provider: an object that holds nothing can still go.
+                Err(Stop::Blocked(problem)) => Err(problem),
+                Err(stop) => return Err(stop),
+            };
+        }
+        Ok(())
+    }
+
+    async fn load_record(&mut self) -> Result<(), Stop> {
+        let (context, owner) = (self.context, self.facts.key.clone());
+        let key = owner.state_secret();
+        let unreadable = |error| inputs::unreadable(&key, &error);
+        self.state_secret = context
+            .follow_source(self.interests, &key, Wake::Hint)
+            .await
+            .map_err(unreadable)?;
+        let mut recovered = self.recover();
+        if recovered.as_ref().is_ok_and(|found| found.state_missing) {
+            // Before a person is called, make sure that it is not just the cache.
+            self.state_secret = context
+                .refresh_source(&key, Some(&owner))
+                .await
+                .map_err(unreadable)?;
+            recovered = self.recover();
+        }
+        match recovered {
+            Ok(recovered) => self.facts.stored = recovered,
+            Err(problem) => self.facts.halt = self.facts.halt.take().or(Some(problem)),
+        }
+        self.facts.stored.stored &= self.object.has_finalizer(FINALIZER);
+        if self.state_secret.is_none()
+            && !self.facts.stored.state_missing
+            && self.facts.record().is_some()
+        {
+            self.interests.unfollow(&Topic::Object(key));
+        }
+
+        self.facts.history = self.previous.history(self.facts.record());
+        self.facts.history.unverified = self.memory.unverified;
+        let open = self
+            .facts
+            .record()
+            .and_then(|record| record.operation.as_ref());
+        self.memory
+            .outcome
+            .take_if(|(id, _)| open.is_none_or(|open| open.id != *id));
+        self.facts.report = self
+            .memory
+            .outcome
+            .as_ref()
+            .map(|(_, report)| report.clone());
+        Ok(())
+    }
+
+    fn recover(&mut self) -> Result<Recovered, Problem> {
+        let contents = self
+            .state_secret
+            .as_deref()
+            .map(state::read)
+            .unwrap_or_default();
+        self.facts.state = contents.state;
+        let copies = Copies {
+            annotation: self.object.record.as_deref(),
+            status: self.previous.record.as_deref(),
+            state: contents.record,
+        };
+        copies.recover(&self.facts.key)
+    }
+
+    async fn load_target(&mut self) -> Result<Target, Stop> {
+        let (context, key) = (self.context, self.facts.key.clone());
+        let link = context
+            .providers
+            .follow(context, self.interests)
+            .map_err(|missing| match missing {
+                NoLink::Starting => Stop::Early,
+                NoLink::Unavailable(problem) => Stop::Blocked(problem),
+            })?;
+        let kind = self.served_kind(&link)?;
+        let config = self.load_config(&link).await?;
+
+        let spec = &self.facts.spec;
+        let resolved = inputs::resolve(
+            context,
+            self.interests,
+            &key,
+            &kind.inputs,
+            &spec.for_provider,
+            &spec.values_from,
+        );
+        self.facts.inputs = resolved.await?.0;
+        if let Some((_, config)) = &config {
+            self.facts.inputs.redactor.extend(&config.redactor);
+            self.facts.inputs.hints.extend_from_slice(&config.hints);
+        }
+        self.load_connection_secret(&kind).await?;
+
+        let target = Target {
+            kind: kind.clone(),
+            instance: link.catalog.instance.clone(),
+            tracks_operations: link.catalog.capabilities.operations,
+            protected: glob::any_matches(&link.spec.protected_kinds, &kind.name),
+            config: config
+                .as_ref()
+                .map(|(reference, inputs)| (reference.clone(), inputs.fingerprint.clone())),
+        };
+        let config_json = config
+            .map(|(_, inputs)| inputs.value.to_string())
+            .unwrap_or_default();
+        self.provider = Some((
+            Arc::new(Calls {
+                context,
+                link,
+                lane: context.lane(&key),
+                config_json,
+            }),
+            kind,
+        ));
+        Ok(target)
+    }
+
+    fn served_kind(&self, link: &Link) -> Result<Arc<Kind>, Problem> {
+        let Key { group, kind, .. } = &self.facts.key;
+        let message = match link.catalog.kinds.get(&**kind) {
+            Some(Ok(served)) => return Ok(served.kind.clone()),
+            Some(Err(fault)) => format!("the provider cannot serve {kind}: {fault}"),
+            None => format!("the Provider of {group} does not serve {kind}; check its spec.kinds"),
+        };
+        self.interests
+            .follow(Topic::Group(group.clone()), Wake::Change);
+        Err(Problem::new(Reason::ProviderUnavailable, message))
+    }
+
+    async fn load_config(&mut self, link: &Link) -> Result<Option<(ConfigRef, Inputs)>, Stop> {
+        let (context, key) = (self.context, &self.facts.key);
+        let Some(takes) = &link.catalog.config else {
+            if self.facts.spec.provider_config_ref.is_some() {
+                return Err(Problem::invalid(
+                    "this provider takes no config; remove spec.providerConfigRef",
+                )
+                .into());
+            }
+            return Ok(None);
+        };
+        let all_listed = || {
+            ConfigKind::ALL
+                .iter()
+                .all(|kind| context.kinds.is_synced(&key.group, kind.name()))
+        };
+        if !all_listed() {
+            self.interests
+                .follow(Topic::Group(key.group.clone()), Wake::Change);
+            if !all_listed() {
+                return Err(Stop::Early);
+            }
+        }
+
+        let choices: Vec<Key> = Kinds::config_choices(&self.object)
+            .iter()
+            .map(|choice| choice.key(key))
+            .collect();
+        for choice in &choices {
+            self.interests
+                .follow(Topic::Object(choice.clone()), Wake::Change);
+        }
+        let Some((reference, config)) = context.kinds.config_of(&self.object) else {
+            if self.object.config.is_none() && takes.schema.accepts_empty() {
+                return Ok(None);
+            }
+            let names: Vec<String> = choices.iter().map(ToString::to_string).collect();
+            let message = format!(
+                "there is no {}; create it, or set spec.providerConfigRef",
+                names.join(" and no ")
+            );
+            return Err(Problem::waiting(message).into());
+        };
+        if config.deleting && self.object.stake.config.as_ref() != Some(&config.key) {
+            return Err(Problem::waiting(format!(
+                "{} is being deleted; use another config",
+                config.key
+            ))
+            .into());
+        }
+        let (resolved, sources) =
+            inputs::of_config(context, self.interests, &config, &takes.schema)
+                .await
+                .map_err(|problem| Problem {
+                    message: format!("{}: {}", config.key, problem.message),
+                    ..problem
+                })?;
+        let is_held = holds::is_held(&config, &sources);
+        self.config = Some((config, is_held));
+        Ok(Some((reference, resolved)))
+    }
+}

@@ -1,0 +1,132 @@
+//! One pass over one managed object: load, then decide and act until there is a verdict, then
+//! report it.
+
+mod act;
+pub mod inputs;
+mod load;
+mod orphan;
+mod publish;
+mod report;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use windlass_core::{
+    answer::Report,
+    api::{FINALIZER, Key},
+    decide::{Facts, Verdict},
+    problem::{Problem, Reason},
+    queue::Next,
+    schema::Kind,
+    status::Status,
+};
+
+use crate::{
+    cluster::{ApiError, Document, Interests, Object},
+    context::Context,
+    provider::Calls,
+};
+
+/// After this many stale passes in a row, something is fighting us and we back off.
+const MAX_STALE_PASSES: u8 = 5;
+
+struct Pass<'a> {
+    context: &'a Context,
+    interests: &'a Interests<'a>,
+    /// As of our latest write.
+    object: Arc<Object>,
+    previous: Status,
+    poll_interval: Duration,
+    facts: Facts,
+    /// Set whenever `facts.target` is.
+    provider: Option<(Arc<Calls<'a>>, Arc<Kind>)>,
+    /// The config in use, and whether it and its sources are held.
+    config: Option<(Arc<Object>, bool)>,
+    state_secret: Option<Arc<Document>>,
+    connection_secret: Option<Arc<Document>>,
+    memory: Memory,
+}
+
+/// What must not be lost when a write fails. It lives only as long as the process.
+#[derive(Default)]
+struct Memory {
+    /// An outcome that is not stored yet, with its operation's id. The provider may not repeat it.
+    outcome: Option<(String, Report)>,
+    /// Secret outputs that are not in the connection Secret yet.
+    unpublished: BTreeMap<String, String>,
+    unverified: bool,
+    stale_passes: u8,
+}
+
+#[derive(Default)]
+pub struct Memories(Mutex<HashMap<Key, Memory>>);
+
+/// Why a pass ends before its verdict.
+enum Stop {
+    /// What it had read has changed. The next pass starts at once.
+    Stale,
+    /// The reconciler is still starting, and will wake the object.
+    Early,
+    Released,
+    Blocked(Problem),
+}
+
+impl Stop {
+    fn from_write(doing: &str, error: &ApiError) -> Self {
+        if error.is_stale() {
+            return Self::Stale;
+        }
+        Self::Blocked(Problem::transient(
+            Reason::ReconcileError,
+            format!("{doing} failed: {error}"),
+        ))
+    }
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Blocked(problem)
+    }
+}
+
+pub async fn reconcile(context: &Context, interests: &Interests<'_>, key: &Key) -> Next {
+    let memory = context.memories.0.lock().remove(key).unwrap_or_default();
+    let Some(object) = context.kinds.get(key) else {
+        return orphan::reconcile(context, key).await;
+    };
+    if object.deleting && !object.has_finalizer(FINALIZER) {
+        return Next::Forget;
+    }
+
+    let mut pass = Pass::new(context, interests, object, memory);
+    let outcome = match pass.load().await {
+        Ok(()) => pass.work().await,
+        Err(stop) => Err(stop),
+    };
+    let stale_passes = std::mem::take(&mut pass.memory.stale_passes);
+    let next = match outcome {
+        Ok(verdict) => pass.report(&verdict).await,
+        Err(Stop::Blocked(problem)) => pass.report(&Verdict::Blocked(problem)).await,
+        Err(Stop::Released) => return Next::Forget,
+        Err(Stop::Early) => Next::Wait(pass.poll_interval),
+        Err(Stop::Stale) if stale_passes >= MAX_STALE_PASSES => Next::Retry(Duration::ZERO),
+        Err(Stop::Stale) => {
+            pass.memory.stale_passes = stale_passes + 1;
+            Next::Now
+        }
+    };
+
+    let memory = pass.memory;
+    if memory.outcome.is_some()
+        || !memory.unpublished.is_empty()
+        || memory.unverified
+        || memory.stale_passes > 0
+    {
+        context.memories.0.lock().insert(key.clone(), memory);
+    }
+    next
+}

@@ -1,0 +1,213 @@
+//! Talking to providers.
+
+pub mod callbacks;
+mod calls;
+pub mod catalog;
+pub mod endpoint;
+mod errors;
+mod pacing;
+mod wire;
+
+use std::{collections::HashMap, sync::Arc};
+
+pub use calls::Calls;
+use catalog::Catalog;
+use parking_lot::RwLock;
+use serde::Deserialize;
+use tonic::transport::Channel;
+use windlass_core::{
+    api::{GROUP, Key, Limits, PROVIDER_KIND, ProviderSpec},
+    problem::{Problem, Reason},
+    queue::Wake,
+};
+use windlass_proto::v1::provider_service_client::ProviderServiceClient;
+
+use crate::{
+    cluster::{Interests, Object, Topic},
+    context::Context,
+};
+
+pub type Client = ProviderServiceClient<Channel>;
+
+/// A provider that has answered, and what it said.
+pub struct Link {
+    pub spec: ProviderSpec,
+    pub generation: i64,
+    pub connection: Arc<Connection>,
+    pub catalog: Catalog,
+}
+
+/// What lasts for as long as the endpoint and its certificates stay the same.
+pub struct Connection {
+    /// Tells whether the settings have changed.
+    pub settings: String,
+    pub client: Client,
+    pub callbacks: callbacks::Callbacks,
+    pacer: pacing::Pacer,
+}
+
+impl Connection {
+    pub fn new(settings: String, client: Client) -> Arc<Self> {
+        Arc::new(Self {
+            settings,
+            client,
+            callbacks: callbacks::Callbacks::default(),
+            pacer: pacing::Pacer::default(),
+        })
+    }
+}
+
+/// The standing of each group whose Provider has been tried.
+#[derive(Default)]
+pub struct Providers(RwLock<HashMap<Arc<str>, Standing>>);
+
+#[derive(Clone)]
+struct Standing {
+    provider: Key,
+    link: Result<Arc<Link>, String>,
+}
+
+/// Why a pass has no provider to call.
+pub enum NoLink {
+    /// The reconciler does not know yet. That is not worth a status write.
+    Starting,
+    Unavailable(Problem),
+}
+
+impl Providers {
+    pub fn concurrency(&self, group: &str) -> usize {
+        self.link(group)
+            .map_or(Limits::default().concurrency, |link| {
+                link.spec.limits.concurrency
+            })
+    }
+
+    pub fn link(&self, group: &str) -> Option<Arc<Link>> {
+        self.0.read().get(group)?.link.clone().ok()
+    }
+
+    pub fn was_tried(&self, group: &str) -> bool {
+        self.0.read().contains_key(group)
+    }
+
+    /// The link for the pass's own group. Without one, the object is woken when that may change.
+    pub fn follow(
+        &self,
+        context: &Context,
+        interests: &Interests<'_>,
+    ) -> Result<Arc<Link>, NoLink> {
+        let group = &interests.key().group;
+        if let Some(link) = self.link(group) {
+            return Ok(link);
+        }
+        interests.follow(Topic::Group(group.clone()), Wake::Change);
+        interests.follow(Topic::Providers, Wake::Hint);
+        let standing = self.0.read().get(group).cloned();
+        let message = match standing {
+            Some(Standing { link: Ok(link), .. }) => return Ok(link),
+            Some(Standing {
+                provider,
+                link: Err(why),
+            }) => format!("{provider} is not ready: {why}"),
+            None if context.kinds.is_synced(GROUP, PROVIDER_KIND)
+                && serving(context, group).is_none() =>
+            {
+                format!("no Provider serves the group {group}; create one")
+            }
+            None => return Err(NoLink::Starting),
+        };
+        Err(NoLink::Unavailable(Problem::new(
+            Reason::ProviderUnavailable,
+            message,
+        )))
+    }
+
+    /// Has the group's Provider described again, as a call suggests that something changed.
+    pub fn recheck(&self, context: &Context, group: &str) {
+        let provider = self
+            .0
+            .read()
+            .get(group)
+            .map(|standing| standing.provider.clone());
+        if let Some(provider) = provider {
+            context.wake(&provider, Wake::Hint);
+        }
+    }
+
+    /// Records how a Provider stands, and wakes the objects that the news concerns.
+    pub fn publish(
+        &self,
+        context: &Context,
+        provider: &Key,
+        group: &str,
+        link: &Result<Arc<Link>, String>,
+    ) {
+        let standing = Standing {
+            provider: provider.clone(),
+            link: link.clone(),
+        };
+        let before = self
+            .0
+            .write()
+            .insert(group.into(), standing)
+            .map(|standing| standing.link);
+        let is_news = match (&before, link) {
+            (Some(Ok(old)), Ok(new)) => {
+                let changed = new.catalog.changed_since(&old.catalog);
+                let all_changed = old.generation != new.generation;
+                for watched in context.kinds.all() {
+                    let kind = &watched.resource.kind;
+                    if watched.resource.group == group && (all_changed || changed.contains(kind)) {
+                        watched
+                            .objects()
+                            .iter()
+                            .for_each(|object| context.wake(&object.key, Wake::Routine));
+                    }
+                }
+                all_changed || !changed.is_empty() || old.catalog.instance != new.catalog.instance
+            }
+            (Some(Err(old)), Err(new)) => old != new,
+            _ => true,
+        };
+        if is_news {
+            context.announce(&Topic::Group(group.into()), None);
+        }
+    }
+
+    /// Drops what a Provider published for any group but `keep`.
+    pub fn withdraw(&self, context: &Context, provider: &Key, keep: Option<&str>) {
+        let is_withdrawn = |group: &Arc<str>, standing: &mut Standing| {
+            standing.provider == *provider && Some(&**group) != keep
+        };
+        let groups: Vec<Arc<str>> = self
+            .0
+            .write()
+            .extract_if(is_withdrawn)
+            .map(|(group, _)| group)
+            .collect();
+        for group in &groups {
+            context.announce(&Topic::Group(group.clone()), None);
+        }
+        if keep.is_none() || !groups.is_empty() {
+            context.announce(&Topic::Providers, Some(provider));
+        }
+    }
+}
+
+/// The Provider that serves a group: of several, the oldest.
+pub fn serving(context: &Context, group: &str) -> Option<Arc<Object>> {
+    #[derive(Deserialize)]
+    struct Spec {
+        group: String,
+    }
+    let providers = context
+        .kinds
+        .watched(GROUP, PROVIDER_KIND)?
+        .objects()
+        .into_iter();
+    providers
+        .filter(|provider| {
+            serde_json::from_str(&provider.spec).is_ok_and(|spec: Spec| spec.group == group)
+        })
+        .min_by_key(|provider| (provider.created, provider.key.clone()))
+}

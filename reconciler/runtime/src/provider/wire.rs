@@ -1,0 +1,216 @@
+//! Reads a provider's answers. This is the one door through which its words enter the reconciler,
+//! so it is where they are checked and redacted.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use windlass_core::{
+    answer::{Differences, Failure, Observation, Report, Snapshot, State},
+    decide::Facts,
+    diff::{self, Change},
+    inputs::Inputs,
+    json,
+    path::Path,
+    schema::Kind,
+};
+use windlass_proto::v1::{self, get_operation_response::Status, outcome};
+
+use super::errors::{self, nonsense};
+
+const MAX_NAME_BYTES: usize = 2048;
+const MAX_TOKEN_BYTES: usize = 8 << 10;
+const MAX_OUTPUT_BYTES: usize = 512 << 10;
+const MAX_CHANGES: usize = 1000;
+
+pub fn observation(
+    answer: v1::ObserveResponse,
+    kind: &Kind,
+    facts: &mut Facts,
+) -> Result<Observation, Failure> {
+    let mut raw = answer.snapshot.unwrap_or_default();
+    let outputs_json = std::mem::take(&mut raw.outputs_json);
+    let mut observation = Observation {
+        exists: answer.exists,
+        snapshot: snapshot(raw, kind, &mut facts.inputs)?,
+        scope: (!answer.scope.is_empty()).then(|| json::digest(&answer.scope)),
+        ..Observation::default()
+    };
+    let is_nameless =
+        observation.snapshot.external_name.is_none() && facts.external_name().is_none();
+    if answer.exists && is_nameless && !kind.read_only {
+        return Err(nonsense("a resource that exists has no external_name"));
+    }
+    if !answer.exists || facts.deleting {
+        return Ok(observation);
+    }
+
+    let mut outputs = outputs(&outputs_json)?;
+    for (path, value) in kind.outputs.sensitive_in(&outputs) {
+        facts
+            .inputs
+            .redactor
+            .add_strings(&format!("output {path}"), value);
+    }
+    let redactor = &facts.inputs.redactor;
+    // A field that a Secret used to fill still holds that value until the next update.
+    let last = facts.record().and_then(|record| record.applied.as_ref());
+    let filled = last
+        .into_iter()
+        .chain([&facts.inputs.fingerprint])
+        .flat_map(|inputs| inputs.secrets.keys());
+    let mut secret_paths: Vec<Path> = filled.filter_map(|path| path.parse().ok()).collect();
+    secret_paths.extend(
+        kind.inputs
+            .shape
+            .sensitive_in(&outputs)
+            .into_iter()
+            .map(|(path, _)| path),
+    );
+
+    let mask = |changes: Vec<Change>| -> Vec<Change> {
+        changes
+            .into_iter()
+            .map(|change| change.masked(kind, &secret_paths, redactor))
+            .collect()
+    };
+    observation.differences = match answer.diff {
+        Some(diff) if diff.changes.len() > MAX_CHANGES => {
+            return Err(nonsense("it has over 1,000 changes"));
+        }
+        Some(diff) => Differences::Reported(mask(diff.changes.into_iter().map(change).collect())),
+        None => Differences::Compared(mask(diff::compare(kind, &facts.inputs.value, &outputs))),
+    };
+    for path in &secret_paths {
+        path.conceal(&mut outputs);
+    }
+    observation.at_provider = kind
+        .outputs
+        .conform(outputs)
+        .and_then(|shown| kind.outputs.conform(redactor.value(shown)))
+        .unwrap_or_else(|| Map::new().into());
+    observation.not_ready =
+        (!answer.not_ready_reason.is_empty()).then(|| redactor.message(&answer.not_ready_reason));
+    Ok(observation)
+}
+
+fn outputs(text: &str) -> Result<Value, Failure> {
+    match text.len() {
+        0 => Ok(Map::new().into()),
+        1..=MAX_OUTPUT_BYTES => serde_json::from_str(text)
+            .ok()
+            .filter(Value::is_object)
+            .ok_or_else(|| nonsense("outputs_json is not a JSON object of at most 127 levels")),
+        _ => Err(nonsense("outputs_json is over 512 KiB")),
+    }
+}
+
+fn change(change: v1::Change) -> Change {
+    Change {
+        path: change.path,
+        before: serde_json::from_str(&change.before_json).ok(),
+        after: serde_json::from_str(&change.after_json).ok(),
+        replace: change.replace,
+        sensitive: false,
+    }
+}
+
+/// Also teaches the redactor the secret outputs.
+fn snapshot(raw: v1::Snapshot, kind: &Kind, inputs: &mut Inputs) -> Result<Snapshot, Failure> {
+    for (key, value) in raw
+        .secret_outputs
+        .iter()
+        .filter(|(key, _)| !kind.output_is_plain(key))
+    {
+        inputs
+            .redactor
+            .add(&format!("output {}", key.escape_debug()), value);
+    }
+    if raw.external_name.len() > MAX_NAME_BYTES || raw.external_name.contains(char::is_control) {
+        return Err(nonsense(
+            "external_name is over 2,048 bytes or has a control character",
+        ));
+    }
+    Ok(Snapshot {
+        external_name: Some(raw.external_name).filter(|name| !name.is_empty()),
+        secret_outputs: raw.secret_outputs,
+        state: raw.state.map(|state| State {
+            version: state.version,
+            data: state.data,
+        }),
+    })
+}
+
+pub fn outcome(outcome: Option<v1::Outcome>, kind: &Kind, inputs: &mut Inputs) -> Report {
+    match outcome.and_then(|outcome| outcome.result) {
+        Some(outcome::Result::Done(answer)) => done(answer, kind, inputs),
+        Some(outcome::Result::Pending(answer)) => running(answer),
+        Some(outcome::Result::Failed(answer)) => failed(answer, kind, inputs),
+        None => Report::Lost(nonsense("it has no outcome")),
+    }
+}
+
+pub fn operation(answer: v1::GetOperationResponse, kind: &Kind, inputs: &mut Inputs) -> Report {
+    match answer.status {
+        Some(Status::Done(answer)) => done(answer, kind, inputs),
+        Some(Status::Running(answer)) => running(answer),
+        Some(Status::Failed(answer)) => failed(answer, kind, inputs),
+        Some(Status::Unknown(unknown)) => Report::Unknown {
+            never_seen_by: unknown.never_seen.then_some(answer.instance_id),
+        },
+        None => Report::Lost(nonsense("GetOperation gave no status")),
+    }
+}
+
+fn done(answer: v1::Done, kind: &Kind, inputs: &mut Inputs) -> Report {
+    snapshot(answer.snapshot.unwrap_or_default(), kind, inputs)
+        .map_or_else(ended_in_doubt, Report::Done)
+}
+
+fn running(answer: v1::Pending) -> Report {
+    if answer.token.len() > MAX_TOKEN_BYTES {
+        return Report::Lost(nonsense("its token is over 8 KiB"));
+    }
+    Report::Running {
+        token: Some(answer.token).filter(|token| !token.is_empty()),
+        poll_after: duration(answer.poll_after),
+    }
+}
+
+fn failed(answer: v1::Failed, kind: &Kind, inputs: &mut Inputs) -> Report {
+    let partial = match snapshot(answer.partial.unwrap_or_default(), kind, inputs) {
+        Ok(partial) => partial,
+        Err(failure) => return ended_in_doubt(failure),
+    };
+    let code = match tonic::Code::from_i32(answer.code) {
+        tonic::Code::Ok => tonic::Code::Unknown,
+        code => code,
+    };
+    let violations = answer
+        .violations
+        .iter()
+        .map(|violation| (&violation.path, &violation.message));
+    let failure = errors::failure(
+        code,
+        &answer.message,
+        violations,
+        duration(answer.retry_after),
+        inputs,
+    );
+    Report::Failed {
+        failure,
+        no_effect: answer.no_effect,
+        partial,
+    }
+}
+
+pub fn ended_in_doubt(failure: Failure) -> Report {
+    Report::Failed {
+        failure,
+        no_effect: false,
+        partial: Snapshot::default(),
+    }
+}
+
+fn duration(wire: Option<prost_types::Duration>) -> Option<Duration> {
+    wire?.try_into().ok()
+}

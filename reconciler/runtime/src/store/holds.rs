@@ -1,0 +1,145 @@
+//! Keeps a config, and the Secrets and ConfigMaps that it reads, for as long as objects use it.
+//! Without this, deleting a namespace would take the credentials before the resources.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde_json::json;
+use tokio::sync::{Mutex, Notify};
+use tracing::warn;
+use windlass_core::api::{ConfigKind, ConfigSpec, HOLD_FINALIZER, Key, parse_spec};
+
+use super::{finalizers_with, metadata};
+use crate::{
+    cluster::{ApiError, Document, Object, Topic},
+    context::Context,
+};
+
+/// Gathers a burst of changes into one review.
+const PAUSE: Duration = Duration::from_millis(200);
+const RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Holds {
+    due: Notify,
+    /// So that many new objects of one config make one write between them.
+    writing: Mutex<()>,
+}
+
+impl Holds {
+    /// Says that something has changed that may call for a hold or end one.
+    pub fn review(&self) {
+        self.due.notify_one();
+    }
+}
+
+/// Nothing can be added to an object that is being deleted.
+pub fn is_held(config: &Object, sources: &[Arc<Document>]) -> bool {
+    (config.deleting || config.has_finalizer(HOLD_FINALIZER))
+        && !sources.iter().any(|source| lacks_hold(source))
+}
+
+fn lacks_hold(source: &Document) -> bool {
+    !source.is_deleting()
+        && !source
+            .finalizers()
+            .iter()
+            .any(|name| name == HOLD_FINALIZER)
+}
+
+pub async fn hold(context: &Context, config: &Key) -> Result<(), ApiError> {
+    let _writing = context.holds.writing.lock().await;
+    let config = context.kinds.get(config).ok_or(ApiError::NotFound)?;
+    if !is_held(&config, &[]) {
+        metadata::set_finalizer(context, &config, HOLD_FINALIZER, true).await?;
+    }
+    for key in sources_of(&config) {
+        if let Some(source) = context
+            .source(&key, None)
+            .await?
+            .filter(|source| lacks_hold(source))
+        {
+            set_hold(context, &source, true).await?;
+        }
+    }
+    Ok(())
+}
+
+pub async fn run(context: &Context) {
+    loop {
+        context.holds.due.notified().await;
+        let mut pause = PAUSE;
+        for error in review(context).await {
+            if !error.is_stale() {
+                warn!(%error, "a hold on a config or its Secrets cannot be changed");
+                pause = RETRY;
+            }
+            context.holds.review();
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+async fn review(context: &Context) -> Vec<ApiError> {
+    let kinds = context.kinds.all();
+    let is_config = |kind: &str| ConfigKind::is_config(kind);
+    // Read first, so that a hold that a pass adds during this review is not taken for a leftover.
+    let held_sources = context.sources.held();
+    let all_configs_known = kinds
+        .iter()
+        .all(|kind| kind.is_synced() || !is_config(&kind.resource.kind));
+    let mut needed = BTreeSet::new();
+    let mut results = Vec::new();
+
+    for config in kinds
+        .iter()
+        .filter(|kind| is_config(&kind.resource.kind))
+        .flat_map(|kind| kind.objects())
+    {
+        let all_users_known = kinds
+            .iter()
+            .all(|kind| kind.is_synced() || *kind.resource.group != *config.key.group);
+        // An object that only waits to use a config keeps its hold, but does not delay its deletion.
+        let is_awaited = !config.deleting
+            && context
+                .index
+                .is_followed(&Topic::Object(config.key.clone()));
+        if context.claims.is_used(&config.key) {
+            needed.extend(sources_of(&config));
+            results.push(hold(context, &config.key).await);
+        } else if config.has_finalizer(HOLD_FINALIZER) {
+            if is_awaited || !all_users_known {
+                needed.extend(sources_of(&config));
+            } else {
+                results
+                    .push(metadata::set_finalizer(context, &config, HOLD_FINALIZER, false).await);
+            }
+        }
+    }
+    for key in held_sources
+        .iter()
+        .filter(|key| all_configs_known && !needed.contains(key))
+    {
+        results.push(release_source(context, key).await);
+    }
+    results.into_iter().filter_map(Result::err).collect()
+}
+
+async fn release_source(context: &Context, key: &Key) -> Result<(), ApiError> {
+    match context.source(key, None).await? {
+        Some(source) => set_hold(context, &source, false).await,
+        None => Ok(()),
+    }
+}
+
+async fn set_hold(context: &Context, source: &Document, held: bool) -> Result<(), ApiError> {
+    let patch = json!({"metadata": {"finalizers": finalizers_with(source.finalizers(), HOLD_FINALIZER, held)}});
+    context.patch_source(source, patch, None).await.map(drop)
+}
+
+fn sources_of(config: &Object) -> Vec<Key> {
+    let spec: ConfigSpec = parse_spec(&config.spec).unwrap_or_default();
+    spec.values_from
+        .iter()
+        .filter_map(|entry| Some(entry.source(&config.key)?.0))
+        .collect()
+}
