@@ -1,0 +1,86 @@
+//! Runs async tests on one runtime, around one lazily started [`World`].
+
+use std::{process::ExitCode, sync::Arc};
+
+use futures::future::LocalBoxFuture;
+use libtest_mimic::{Arguments, Trial};
+use tokio::{
+    runtime::Runtime,
+    sync::{OnceCell, RwLock},
+};
+
+use super::World;
+
+/// Tests mostly wait, so more of them than there are cores can run at once.
+const THREADS: usize = 4;
+
+pub struct Test {
+    pub name: String,
+    pub alone: bool,
+    pub body: for<'a> fn(&'a World) -> LocalBoxFuture<'a, ()>,
+}
+
+/// Lists `async fn(&World)` tests. One that is left out is dead code, which fails the lints.
+macro_rules! tests {
+    ($($shared:ident),* $(,)? $(; alone: $($alone:ident),+ $(,)?)?) => {
+        pub fn tests() -> Vec<$crate::support::Test> {
+            vec![$(tests!(@one $shared, false),)* $($(tests!(@one $alone, true),)+)?]
+        }
+    };
+    (@one $test:ident, $alone:literal) => {
+        $crate::support::Test {
+            name: format!("{}::{}", module_path!().trim_start_matches("e2e::"), stringify!($test)),
+            alone: $alone,
+            body: |world| Box::pin($test(world)),
+        }
+    };
+}
+pub(crate) use tests;
+
+struct Stage {
+    runtime: Runtime,
+    world: OnceCell<World>,
+    turn: RwLock<()>,
+}
+
+pub fn run(mut tests: Vec<Test>) -> ExitCode {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(THREADS);
+    let stage = Arc::new(Stage {
+        runtime: Runtime::new().unwrap(),
+        world: OnceCell::new(),
+        turn: RwLock::new(()),
+    });
+
+    tests.sort_by_key(|test| test.alone);
+    let trials = tests.into_iter().map(|test| {
+        let stage = stage.clone();
+        Trial::test(test.name.clone(), move || {
+            stage.runtime.block_on(stage.play(&test));
+            Ok(())
+        })
+    });
+    let conclusion = libtest_mimic::run(&arguments, trials.collect());
+    if let Some(world) = stage.world.get() {
+        stage.runtime.block_on(world.stop(conclusion.has_failed()));
+    }
+    conclusion.exit_code()
+}
+
+impl Stage {
+    async fn play(&self, test: &Test) {
+        let world = self.world.get_or_init(World::start).await;
+        let _turn = if test.alone {
+            Err(self.turn.write().await)
+        } else {
+            Ok(self.turn.read().await)
+        };
+        if test.alone {
+            // An earlier test may have failed with something stopped.
+            world.revive().await;
+        }
+        (test.body)(world).await;
+        world.reconciler.check().unwrap();
+    }
+}

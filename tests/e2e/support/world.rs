@@ -1,0 +1,211 @@
+//! What all tests share: a control plane, the reconciler, and PostgreSQL with its provider.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use windlass_devkit::{AuditEvent, ControlPlane, ControlPlaneOptions, Postgres, Process};
+
+use super::{Namespace, Object};
+
+pub struct World {
+    pub control_plane: ControlPlane,
+    pub client: kube::Client,
+    /// Logs at trace level, and polls once an hour unless an object says otherwise.
+    pub reconciler: Process,
+    postgresql: OnceCell<(Postgres, Process)>,
+    dir: PathBuf,
+    names: AtomicU32,
+}
+
+/// The binary under test.
+pub fn windlass() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_windlass"))
+}
+
+impl World {
+    pub(super) async fn start() -> Self {
+        let dir = tempfile::Builder::new()
+            .prefix("windlass-e2e-")
+            .tempdir()
+            .unwrap()
+            .keep();
+        fs::create_dir(dir.join("logs")).unwrap();
+        let options = ControlPlaneOptions {
+            audit: true,
+            ..ControlPlaneOptions::default()
+        };
+        let control_plane = ControlPlane::start(&dir.join("control-plane"), options)
+            .await
+            .unwrap();
+
+        let mut run = windlass();
+        run.args(["run", "--poll-interval=1h", "--log=trace"]);
+        run.env("KUBECONFIG", control_plane.reconciler_kubeconfig());
+        Self {
+            client: control_plane.client().await.unwrap(),
+            reconciler: Process::spawn("reconciler", run, dir.join("logs/reconciler.log")).unwrap(),
+            control_plane,
+            postgresql: OnceCell::new(),
+            dir,
+            names: AtomicU32::new(0),
+        }
+    }
+
+    pub(super) async fn revive(&self) {
+        self.reconciler.start().unwrap();
+        if let Some((server, provider)) = self.postgresql.get() {
+            server.start_again().await.unwrap();
+            provider.start().unwrap();
+        }
+    }
+
+    pub(super) async fn stop(&self, keep_files: bool) {
+        self.reconciler.stop().await;
+        if let Some((server, provider)) = self.postgresql.get() {
+            provider.kill();
+            server.stop().await;
+            Postgres::remove_data(&self.dir.join("postgresql")).unwrap();
+        }
+        self.control_plane
+            .processes()
+            .into_iter()
+            .for_each(Process::kill);
+        if keep_files {
+            eprintln!("the logs are in {}", self.logs().display());
+        } else {
+            fs::remove_dir_all(&self.dir).unwrap();
+        }
+    }
+
+    /// A name that no other test has.
+    pub fn unique(&self, prefix: &str) -> String {
+        format!("{prefix}{}", self.names.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// A new directory, with a path short enough for sockets.
+    pub fn scratch(&self) -> PathBuf {
+        let dir = self.dir.join(self.unique("d"));
+        fs::create_dir(&dir).unwrap();
+        dir
+    }
+
+    /// Where the reconciler and the providers log.
+    pub fn logs(&self) -> PathBuf {
+        self.dir.join("logs")
+    }
+
+    pub fn spawn(&self, name: &str, command: Command) -> Process {
+        Process::spawn(
+            name,
+            command,
+            self.logs().join(format!("{}.log", self.unique(name))),
+        )
+        .unwrap()
+    }
+
+    /// `windlass serve ARGS --listen unix://SOCKET`, once it listens.
+    pub async fn serve(&self, args: &[&str], socket: &Path) -> Process {
+        let mut serve = windlass();
+        serve
+            .arg("serve")
+            .args(args)
+            .args(["--log=trace", "--listen"])
+            .arg(format!("unix://{}", socket.display()));
+        let process = self.spawn(args[0], serve);
+        let connect = async || Ok(tokio::net::UnixStream::connect(socket).await?);
+        process.wait_until(connect).await.unwrap();
+        process
+    }
+
+    pub async fn namespace(&self) -> Namespace {
+        Namespace::create(self.client.clone(), self.unique("test-")).await
+    }
+
+    /// Applies a Provider with all kinds switched on, unless `spec` says otherwise.
+    pub async fn provider(&self, name: &str, mut spec: Value) -> Object {
+        if spec["kinds"].is_null() {
+            spec["kinds"] = json!(["*"]);
+        }
+        let manifest = json!({"apiVersion": "windlass.io/v1", "kind": "Provider", "metadata": {"name": name}, "spec": spec});
+        Object::apply(&self.client, &manifest).await
+    }
+
+    /// The PostgreSQL server, with its provider Ready. There is no config until a test makes one.
+    pub async fn postgresql(&self) -> &Postgres {
+        &self.postgresql_processes().await.0
+    }
+
+    pub async fn postgresql_provider(&self) -> &Process {
+        &self.postgresql_processes().await.1
+    }
+
+    pub fn postgresql_socket(&self) -> PathBuf {
+        self.dir.join("postgresql.sock")
+    }
+
+    async fn postgresql_processes(&self) -> &(Postgres, Process) {
+        let start = async || {
+            let server = Postgres::start(&self.dir.join("postgresql")).await.unwrap();
+            let socket = self.postgresql_socket();
+            let provider = self.serve(&["postgresql"], &socket).await;
+            let spec = json!({"group": "postgresql.windlass.io", "endpoint": format!("unix://{}", socket.display())});
+            self.provider("postgresql", spec).await.ready().await;
+            (server, provider)
+        };
+        self.postgresql.get_or_init(start).await
+    }
+
+    /// The reconciler's requests in a namespace so far, from the API server's audit log.
+    pub fn requests(&self, namespace: &Namespace) -> Vec<AuditEvent> {
+        let mut events = self.control_plane.audit_log().events().unwrap();
+        events.retain(|event| {
+            event.user == ControlPlane::RECONCILER_USER && event.namespace == namespace.name
+        });
+        events
+    }
+
+    /// Those of [`Self::requests`] that write, as `verb resource[/subresource]`.
+    pub fn writes(&self, namespace: &Namespace) -> Vec<String> {
+        let writes = self
+            .requests(namespace)
+            .into_iter()
+            .filter(AuditEvent::is_write);
+        let describe =
+            |event: AuditEvent| format!("{} {}/{}", event.verb, event.resource, event.subresource);
+        writes
+            .map(|event| describe(event).trim_end_matches('/').to_owned())
+            .collect()
+    }
+
+    /// Runs a line of shell as a user would, with `kubectl` on the path, and returns its output.
+    pub async fn shell(&self, line: &str) -> String {
+        let kubectl = windlass_devkit::Tool::Kubectl.path().await.unwrap();
+        let path = format!(
+            "{}:{}",
+            kubectl.parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        let mut shell = tokio::process::Command::new("sh");
+        shell
+            .args(["-c", line])
+            .env("PATH", path)
+            .env("KUBECONFIG", self.control_plane.kubeconfig());
+        let output = shell
+            .env("KUBECACHEDIR", self.scratch())
+            .output()
+            .await
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{line}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
