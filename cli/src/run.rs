@@ -27,5 +27,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         namespace: args.namespace,
         poll_interval: args.poll_interval,
     };
-    Ok(windlass_runtime::run(config, options, stop).await?)
+    windlass_runtime::run(config, options, stop)
+        .await
+        .context("the kubeconfig cannot be used")
 }

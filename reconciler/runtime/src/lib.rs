@@ -15,8 +15,11 @@ mod store;
 use std::time::Duration;
 
 use context::Context;
-use tracing::info;
+use tracing::{info, warn};
 pub use windlass_core::api::parse_interval;
+use windlass_core::crd;
+
+const INSTALL_RETRY: Duration = Duration::from_secs(2);
 
 pub struct Options {
     /// Where a Provider's TLS Secret is looked for when it names no namespace.
@@ -25,35 +28,28 @@ pub struct Options {
     pub poll_interval: Duration,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the Kubernetes client cannot be set up")]
-    Client(#[from] kube::Error),
-    #[error("the Provider CRD cannot be installed: {0}")]
-    Install(String),
-}
-
-/// Reconciles until `stop` resolves, and then lets the passes under way finish.
+/// Reconciles until `stop` resolves, and then lets the passes under way finish. It fails only if
+/// `config` makes no client: an API server that is down is waited for.
 pub async fn run(
     config: kube::Config,
     options: Options,
     stop: impl Future<Output = ()>,
-) -> Result<(), Error> {
+) -> Result<(), kube::Error> {
     let context = Context::new(cluster::Api::connect(config)?, options);
     let work = async {
-        store::crds::install(&context, &windlass_core::crd::provider())
-            .await
-            .map_err(Error::Install)?;
+        while let Err(fault) = store::crds::install(&context, &crd::provider()).await {
+            warn!("{fault}; trying again");
+            tokio::time::sleep(INSTALL_RETRY).await;
+        }
         cluster::watch::start(&context).await;
         info!("reconciling");
         tokio::join!(scheduler::run(&context), store::holds::run(&context));
-        Ok(())
     };
-    let result = tokio::select! {
-        result = work => result,
-        () = stop => Ok(()),
-    };
+    tokio::select! {
+        () = work => {}
+        () = stop => {}
+    }
     context.scheduler.drain().await;
     context.stopped.cancel();
-    result
+    Ok(())
 }

@@ -7,6 +7,7 @@ use kube::{
     Api, Client,
     api::{
         ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+        TypeMeta,
     },
 };
 use serde_json::{Value, json};
@@ -102,7 +103,19 @@ impl Namespace {
         let all = api(&self.client, api_version, kind, Some(&self.name))
             .list(&ListParams::default())
             .await;
-        all.unwrap().items.iter().map(|item| json!(item)).collect()
+        let types = Some(TypeMeta {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+        });
+        all.unwrap()
+            .into_iter()
+            .map(|item| {
+                json!(DynamicObject {
+                    types: types.clone(),
+                    ..item
+                })
+            })
+            .collect()
     }
 
     /// Waits for an Event with this reason about `object`, and returns its message.
@@ -206,6 +219,28 @@ impl Object {
             .unwrap();
     }
 
+    /// Removes it behind the reconciler's back, as losing the cluster would.
+    pub async fn destroy(&self) {
+        self.annotate("paused", Some("true")).await;
+        if self.get().await["status"].is_object() {
+            self.condition("Synced=False/ReconcilePaused").await;
+        }
+        self.delete().await;
+        self.patch(json!({"metadata": {"finalizers": null}})).await;
+        self.gone().await;
+    }
+
+    /// Applies an object as a backup tool does: without its status or anything that the server set.
+    pub async fn restore(client: &Client, mut backup: Value) -> Self {
+        backup.as_object_mut().unwrap().remove("status");
+        let kept = ["name", "namespace", "labels", "annotations", "finalizers"];
+        backup["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|field, _| kept.contains(&field.as_str()));
+        Self::apply(client, &backup).await
+    }
+
     pub async fn delete_if_there(&self) {
         let _ = self.api.delete(&self.name, &DeleteParams::default()).await;
     }
@@ -244,6 +279,12 @@ impl Object {
             wanted,
         )
         .unwrap()
+    }
+
+    /// Waits until all of these hold at once.
+    pub async fn conditions(&self, wanted: &[&str]) {
+        let holds = |object: &Value| wanted.iter().all(|one| message_of(object, one).is_some());
+        self.until(&wanted.join(" and "), holds).await;
     }
 
     /// Whether `Type=Status/Reason` is there right now.

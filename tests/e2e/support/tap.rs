@@ -1,7 +1,14 @@
 //! A proxy between the reconciler and a real provider. It gives the provider a group of the test's
 //! own, counts calls, and lets a test hold, replace or rewrite answers.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
@@ -25,7 +32,8 @@ type Rewrite<Q, A> = Box<dyn FnMut(&Q, &mut A) + Send>;
 
 /// One call of the protocol.
 pub struct Hook<Q, A> {
-    requests: Mutex<Vec<Q>>,
+    requests: Mutex<Vec<(Instant, Q)>>,
+    answers: AtomicUsize,
     replace: Mutex<Option<Replace<Q, A>>>,
     rewrite: Mutex<Option<Rewrite<Q, A>>>,
     held: watch::Sender<bool>,
@@ -35,6 +43,7 @@ impl<Q, A> Default for Hook<Q, A> {
     fn default() -> Self {
         Self {
             requests: Mutex::default(),
+            answers: AtomicUsize::new(0),
             replace: Mutex::default(),
             rewrite: Mutex::default(),
             held: watch::Sender::new(false),
@@ -44,7 +53,31 @@ impl<Q, A> Default for Hook<Q, A> {
 
 impl<Q: Clone, A> Hook<Q, A> {
     pub fn requests(&self) -> Vec<Q> {
-        self.requests.lock().clone()
+        self.requests
+            .lock()
+            .iter()
+            .map(|(_, request)| request.clone())
+            .collect()
+    }
+
+    /// The time between each call and the next.
+    pub fn gaps(&self) -> Vec<Duration> {
+        self.requests
+            .lock()
+            .windows(2)
+            .map(|pair| pair[1].0 - pair[0].0)
+            .collect()
+    }
+
+    /// Waits until the provider has answered this many calls, held or not.
+    pub async fn answered(&self, count: usize) {
+        eventually(async || {
+            ensure(
+                self.answers.load(Ordering::SeqCst) >= count,
+                "too few answers",
+            )
+        })
+        .await;
     }
 
     pub fn count(&self) -> usize {
@@ -90,7 +123,7 @@ impl<Q: Clone, A> Hook<Q, A> {
         F: Future<Output = Answer<Response<A>>>,
     {
         let request = request.into_inner();
-        self.requests.lock().push(request.clone());
+        self.requests.lock().push((Instant::now(), request.clone()));
         if let Some(answer) = self
             .replace
             .lock()
@@ -103,6 +136,7 @@ impl<Q: Clone, A> Hook<Q, A> {
         if let Some(rewrite) = self.rewrite.lock().as_mut() {
             rewrite(&request, &mut answer);
         }
+        self.answers.fetch_add(1, Ordering::SeqCst);
         let _ = self.held.subscribe().wait_for(|held| !held).await;
         Ok(Response::new(answer))
     }
