@@ -99,13 +99,10 @@ async fn a_slow_failure_shows_backs_off_and_clears_when_corrected(world: &World)
         ])
         .await;
 
-    // Each try takes 3 s. A busy machine can only make these gaps longer.
+    // 3 s for a try, then 1 s and 2 s of backoff. A busy machine can only make these gaps longer.
     sandbox.tap.create.reaches(3).await;
     let gaps = sandbox.tap.create.gaps();
-    assert!(
-        gaps[0].as_secs() >= 3 + 1 && gaps[1].as_secs() >= 3 + 2,
-        "{gaps:?}"
-    );
+    assert!(gaps[0].as_secs() >= 4 && gaps[1].as_secs() >= 5, "{gaps:?}");
     assert_eq!(sandbox.namespace.list("v1", "Event").await.len(), 1);
 
     server.set(json!({"failWith": null})).await;

@@ -173,8 +173,8 @@ async fn a_document_stored_with_an_extra_key_backs_off_and_is_named(world: &Worl
     let sandbox = Sandbox::start(world, &["Bucket"]).await;
     sandbox.tap.observe.rewrite(|_, answer| {
         edit_outputs(answer, |outputs| {
-            outputs["labels"]["added.by/cloud"] = "1".into()
-        })
+            outputs["labels"]["added.by/cloud"] = "1".into();
+        });
     });
     let bucket = sandbox
         .apply(
@@ -187,14 +187,13 @@ async fn a_document_stored_with_an_extra_key_backs_off_and_is_named(world: &Worl
         .condition_saying("Synced=False/NotConverging", "labels[added.by/cloud]")
         .await;
     sandbox.tap.update.reaches(4).await;
-    let gaps = Vec::from_iter(
-        sandbox
-            .tap
-            .update
-            .gaps()
-            .iter()
-            .map(std::time::Duration::as_secs),
-    );
+    let gaps = sandbox
+        .tap
+        .update
+        .gaps()
+        .iter()
+        .map(std::time::Duration::as_secs)
+        .collect::<Vec<_>>();
     assert!(gaps[0] >= 1 && gaps[1] >= 2 && gaps[2] >= 4, "{gaps:?}");
 
     bucket.set(json!({"labels": {"added.by/cloud": "1"}})).await;
@@ -205,7 +204,7 @@ async fn outputs_that_break_their_schema_cost_no_write_at_rest(world: &World) {
     let sandbox = Sandbox::start(world, &["Bucket"]).await;
     sandbox.tap.observe.rewrite(|_, answer| {
         edit_outputs(answer, |outputs| {
-            *outputs = json!({"id": "kept", "size": "big", "stray": 1, "zone": null})
+            *outputs = json!({"id": "kept", "size": "big", "stray": 1, "zone": null});
         });
     });
     let bucket = sandbox.apply("Bucket", "b", json!({})).await;

@@ -112,7 +112,7 @@ async fn creates_cost_the_promised_writes_and_rest_costs_none(world: &World) {
         .requests(namespace)
         .into_iter()
         .filter(|request| !request.is_write());
-    assert_eq!(Vec::from_iter(reads.map(|read| read.name)), ["input"]);
+    assert_eq!(reads.map(|read| read.name).collect::<Vec<_>>(), ["input"]);
     assert_eq!(sandbox.tap.update.count(), 0);
 }
 

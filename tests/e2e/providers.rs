@@ -22,10 +22,9 @@ async fn only_the_kinds_switched_on_become_crds_with_descriptions_and_columns(wo
         .shell(&format!("kubectl get crds -o name | grep -F .{group}"))
         .await;
     assert_eq!(
-        Vec::from_iter(
-            crds.lines()
-                .map(|line| line.rsplit('/').next().unwrap().split('.').next().unwrap())
-        ),
+        crds.lines()
+            .map(|line| line.rsplit('/').next().unwrap().split('.').next().unwrap())
+            .collect::<Vec<_>>(),
         ["buckets", "tickets"]
     );
     assert_eq!(sandbox.tap.get_schema.count(), 2);
@@ -34,11 +33,10 @@ async fn only_the_kinds_switched_on_become_crds_with_descriptions_and_columns(wo
     let table = world
         .shell(&format!("kubectl -n {namespace} get buckets.{group}"))
         .await;
-    let rows = Vec::from_iter(
-        table
-            .lines()
-            .map(|line| Vec::from_iter(line.split_whitespace())),
-    );
+    let rows = table
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>())
+        .collect::<Vec<_>>();
     assert_eq!(
         rows[0][..5],
         ["NAME", "READY", "SYNCED", "REASON", "EXTERNAL-NAME"]
@@ -91,7 +89,7 @@ async fn every_form_of_schema_makes_a_crd_and_a_broken_kind_takes_no_other_with_
         .rewrite(move |request, answer| match &*request.kind {
             "Server" => {
                 (answer.input_schema_json, answer.output_schema_json) =
-                    (schema.to_string(), schema.to_string())
+                    (schema.to_string(), schema.to_string());
             }
             "Ticket" => answer.input_schema_json = "<html>".into(),
             _ => {}

@@ -192,7 +192,7 @@ async fn an_output_that_only_create_returns_survives_a_restart_of_everything(wor
     let secret = sandbox.namespace.secret("out");
     let before: Value = secret.get().await;
     assert_eq!(
-        Vec::from_iter(secret.values().await.into_values()),
+        secret.values().await.into_values().collect::<Vec<_>>(),
         ["always", "shown once"]
     );
 

@@ -117,7 +117,7 @@ impl<'a> Interests<'a> {
             match topic {
                 Topic::Object(key) if key.group.is_empty() => self.context.sources.evict(&key),
                 Topic::Object(key) if ConfigKind::is_config(&key.kind) => {
-                    self.context.holds.review()
+                    self.context.holds.review();
                 }
                 _ => {}
             }

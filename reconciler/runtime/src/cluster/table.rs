@@ -206,7 +206,10 @@ mod tests {
         table.apply(Event::InitApply(("rolled-back", 2)), entry);
         let changes = table.apply(Event::InitDone, entry);
         assert_eq!(
-            Vec::from_iter(changes.iter().map(|change| &*change.key.name)),
+            changes
+                .iter()
+                .map(|change| &*change.key.name)
+                .collect::<Vec<_>>(),
             ["gone"]
         );
         assert_eq!(

@@ -145,10 +145,10 @@ impl<'a> Pass<'a> {
                 .interests
                 .follow(Topic::Callbacks(self.facts.key.group.clone()), Wake::Hint),
             Report::Done(_) | Report::Failed { .. } => {
-                self.memory.outcome = Some((operation.id, report.clone()))
+                self.memory.outcome = Some((operation.id, report.clone()));
             }
             Report::Refused(_) if !operation.resent => {
-                self.memory.outcome = Some((operation.id, report.clone()))
+                self.memory.outcome = Some((operation.id, report.clone()));
             }
             _ => {}
         }

@@ -293,7 +293,8 @@ fn approval_never_covers_only_replacements_that_an_edit_asked_for() {
 
 #[test]
 fn what_vanished_is_made_again_unless_there_is_doubt() {
-    let doubts: [(fn(&mut World), &str); 5] = [
+    type Doubt = fn(&mut World);
+    let doubts: [(Doubt, &str); 5] = [
         (|_| {}, ""),
         (World::restore, "True/AwaitingApproval"),
         (

@@ -157,7 +157,7 @@ impl World {
             match decide(&facts) {
                 Step::Observe => facts.observation = Some(self.observe(&facts)),
                 Step::Inquire => {
-                    facts.report = Some(self.inquire(facts.record()?.operation.as_ref()?))
+                    facts.report = Some(self.inquire(facts.record()?.operation.as_ref()?));
                 }
                 Step::Store(mut store) => {
                     if store.state != StateChange::Keep {
