@@ -26,7 +26,12 @@ pub fn already_exists(what: &str, name: &str) -> Error {
 /// The inputs with `initProvider` laid under them, if they pass the kind's own checks.
 pub fn checked_inputs<K: Kind>(kind: &K, request: &Request<K>) -> Result<K::Inputs> {
     let inputs = request.creation_inputs().map_err(Error::no_effect)?;
-    let violations = kind.validate(&inputs, request.owner()).violations;
+    let mut owner = request.owner().clone();
+    if request.external_name().is_some() {
+        // The owner's name is only the default name, which is not used now and need not be valid.
+        owner.name = "unused".into();
+    }
+    let violations = kind.validate(&inputs, &owner).violations;
     if violations.is_empty() {
         Ok(inputs)
     } else {

@@ -101,3 +101,30 @@ async fn an_extension_is_installed_updated_and_never_dropped_from_under_a_table(
     world.sql("shop", "DROP TABLE people").await;
     extension.delete().await;
 }
+
+#[tokio::test]
+async fn the_external_name_needs_no_owner_whose_name_would_do() {
+    let world = World::start().await;
+    world.sql("postgres", "CREATE ROLE app").await;
+    for (kind, external_name, inputs) in [
+        ("Database", "postgres", json!({})),
+        ("User", "app", json!({})),
+        ("Schema", "postgres/public", json!({"database": "postgres"})),
+        (
+            "Extension",
+            "postgres/plpgsql",
+            json!({"database": "postgres"}),
+        ),
+    ] {
+        let mut object = world.object(kind, &"long".repeat(20), inputs);
+        object.resource.external_name = external_name.into();
+        assert!(object.observe().await.unwrap().exists, "{kind}");
+        object.resource.owner = None;
+        assert!(object.observe().await.unwrap().exists, "{kind}");
+
+        // It would be the name of the replacement.
+        object.inputs["name"] = json!("");
+        let refusal = object.observe().await.unwrap_err();
+        assert!(refusal.message().contains("name: is empty"), "{refusal}");
+    }
+}
