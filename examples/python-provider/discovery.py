@@ -67,6 +67,16 @@ def message(name: str) -> Any:
     return message_factory.GetMessageClass(POOL.FindMessageTypeByName(name))
 
 
+def with_json_names(file: Any) -> Any:
+    """Python's compiler leaves these out, and grpcurl would then spell fields in another way."""
+    described = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+    for declared in described.message_type:
+        known = file.message_types_by_name[declared.name].fields_by_name
+        for member in declared.field:
+            member.json_name = known[member.name].json_name
+    return described.SerializeToString()
+
+
 def add_to(server: Any, contract: Any) -> None:
     """Makes the services of the file descriptor `contract` discoverable."""
     names = ["grpc.health.v1.Health", *(s.full_name for s in contract.services_by_name.values())]
@@ -90,7 +100,7 @@ def add_to(server: Any, contract: Any) -> None:
             )
         except KeyError:
             return {"error": {"code": grpc.StatusCode.NOT_FOUND.value[0], "message": "not found"}}
-        return {"files": {"file": [file.serialized_pb]}}
+        return {"files": {"file": [with_json_names(file)]}}
 
     def reflect(requests: Iterator[bytes], context: Any) -> Iterator[bytes]:
         for request in map(message("reflection.Request").FromString, requests):
