@@ -1,3 +1,0 @@
-pub fn tests() -> Vec<crate::support::Test> {
-    Vec::new()
-}
