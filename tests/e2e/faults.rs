@@ -82,7 +82,7 @@ async fn nonsense_gives_a_clear_condition_and_other_objects_carry_on(world: &Wor
     });
     for (name, says) in [
         ("not-json", "outputs_json is not a JSON object"),
-        ("deep", "at most 127 levels"),
+        ("deep", "at most 64 levels"),
         ("large", "over 512 KiB"),
         ("huge", "too large"),
         ("nameless", "has no external_name"),

@@ -5,6 +5,7 @@ use std::fs;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use tonic::Status;
+use windlass_proto::v1::{Done, Outcome, UpdateResponse, outcome};
 
 use crate::support::{MARKER, Object, Sandbox, World, ensure, eventually, tests};
 
@@ -153,6 +154,26 @@ async fn a_secret_in_an_unmarked_field_shows_nowhere(world: &World) {
         json!([{"path": "zone", "replace": true, "sensitive": true}])
     );
     assert!(!stalled.to_string().contains(MARKER), "{stalled:#}");
+
+    // And now one that the object no longer mentions.
+    sandbox.tap.update.replace(|_| {
+        let result = Some(outcome::Result::Done(Done::default()));
+        Some(Ok(UpdateResponse {
+            outcome: Some(Outcome { result }),
+        }))
+    });
+    sandbox
+        .apply("Server", "s", json!({"approval": "Replace"}))
+        .await
+        .ready()
+        .await;
+    server.set(json!({"size": 424_242})).await;
+    let shown = &server.ready().await["status"]["atProvider"];
+    assert_eq!(
+        (&shown["zone"], &shown["size"]),
+        (&Value::Null, &json!(424_242))
+    );
+    assert_eq!(leak_in(&shown.to_string()), None);
 }
 
 async fn an_error_that_quotes_the_whole_request_shows_no_secret(world: &World) {

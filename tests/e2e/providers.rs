@@ -116,6 +116,19 @@ async fn every_form_of_schema_makes_a_crd_and_a_broken_kind_takes_no_other_with_
         .await;
     assert_eq!(server.get().await["spec"]["forProvider"], fields);
     sandbox.apply("Bucket", "b", json!({})).await.ready().await;
+
+    // An object too deep to parse fails alone.
+    let deep = format!("{}1{}", "[".repeat(200), "]".repeat(200));
+    let target = format!("-n {} servers.{}/s", sandbox.namespace.name, sandbox.group);
+    world.shell(&format!(r#"kubectl patch {target} --type merge -p '{{"spec":{{"forProvider":{{"free":{deep}}}}}}}'"#)).await;
+    eventually(async || {
+        let message = world
+            .shell(&format!("kubectl get {target} -o wide --no-headers"))
+            .await;
+        ensure(message.contains("recursion limit"), message)
+    })
+    .await;
+    world.shell(&format!("kubectl delete {target}")).await;
 }
 
 async fn a_crd_that_is_not_ours_is_left_alone(world: &World) {

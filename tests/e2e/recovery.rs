@@ -1,7 +1,7 @@
 //! Crashes of the reconciler and the provider.
 
 use serde_json::{Value, json};
-use windlass_proto::v1::outcome;
+use windlass_proto::v1::{SecretOutput, outcome};
 
 use crate::support::{Object, Sandbox, World, ensure, eventually, tests};
 
@@ -9,6 +9,7 @@ tests![
     a_create_lost_with_its_provider_is_recovered_or_stops_for_a_person,
     a_delete_during_a_create_waits_for_it_and_leaves_nothing,
     lost_state_stops_the_object_until_it_is_restored,
+    a_manifest_replaced_during_its_create_leaves_one_resource,
     ; alone:
     a_reconciler_killed_before_storing_a_create_leaves_one_resource,
     an_output_that_only_create_returns_survives_a_restart_of_everything,
@@ -122,7 +123,7 @@ async fn a_create_lost_with_its_provider_is_recovered_or_stops_for_a_person(worl
     found
         .condition_saying(
             "Ready=False/Unavailable",
-            "no values for the connection Secret",
+            "the connection Secret lacks [token]",
         )
         .await;
     assert_eq!(found.get().await["status"]["externalName"], name);
@@ -140,6 +141,24 @@ async fn a_delete_during_a_create_waits_for_it_and_leaves_nothing(world: &World)
         object.gone().await;
         assert!(sandbox.files(kind).is_empty(), "{kind}");
     }
+}
+
+async fn a_manifest_replaced_during_its_create_leaves_one_resource(world: &World) {
+    let sandbox = Sandbox::start(world, &["Server"]).await;
+    let server = start_creates(&sandbox, &[("Server", "s")]).await.remove(0);
+    // This drops the record before `status` has a copy of it.
+    let manifest = sandbox.namespace.manifest(
+        &sandbox.api_version(),
+        "Server",
+        "s",
+        json!({"forProvider": {"size": 2}}),
+    );
+    world
+        .shell(&format!("echo '{manifest}' | kubectl replace -f -"))
+        .await;
+    sandbox.tap.create.restore();
+    server.ready().await;
+    assert_eq!(sandbox.only("Server")["size"], 2);
 }
 
 async fn lost_state_stops_the_object_until_it_is_restored(world: &World) {
@@ -164,7 +183,16 @@ async fn lost_state_stops_the_object_until_it_is_restored(world: &World) {
 }
 
 async fn an_output_that_only_create_returns_survives_a_restart_of_everything(world: &World) {
-    let sandbox = Sandbox::start(world, &["Server"]).await;
+    let sandbox = Sandbox::unregistered(world, &["Server"]).await;
+    sandbox.tap.get_schema.rewrite(|_, schema| {
+        schema.secret_outputs = ["host", "key"]
+            .map(|key| SecretOutput {
+                key: key.into(),
+                ..SecretOutput::default()
+            })
+            .into();
+    });
+    sandbox.register(world, json!({})).await.ready().await;
     sandbox.tap.create.rewrite(|_, answer| {
         if let Some(outcome::Result::Done(done)) = &mut answer.outcome.as_mut().unwrap().result {
             done.snapshot
@@ -208,4 +236,13 @@ async fn an_output_that_only_create_returns_survives_a_restart_of_everything(wor
     server.set(json!({"size": 2})).await;
     server.ready().await;
     assert_eq!(secret.get().await, before);
+
+    secret.delete().await;
+    server
+        .condition_saying("Ready=False/Unavailable", "lacks [key]")
+        .await;
+    secret
+        .patch(json!({"stringData": {"key": "shown once"}}))
+        .await;
+    server.ready().await;
 }

@@ -134,6 +134,16 @@ async fn a_copied_object_leaves_the_original_resource_alone(world: &World) {
     run_remedy(world, &message).await;
     kept.ready().await;
     assert_eq!(sandbox.files("Server").len(), 2);
+
+    // An object that has a resource keeps it when another's record is applied over its own.
+    let record = original["metadata"]["annotations"]["windlass.io/record"].as_str();
+    kept.annotate("record", record).await;
+    kept.delete().await;
+    kept.gone().await;
+    assert_eq!(
+        sandbox.only("Server")["id"],
+        original["status"]["externalName"]
+    );
 }
 
 async fn a_restored_object_reattaches_in_any_order_and_waits_if_its_resource_is_gone(

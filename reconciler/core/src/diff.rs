@@ -25,6 +25,9 @@ pub struct Change {
     /// The values are left out because they are secret.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sensitive: bool,
+    /// For the provider, when `path` happened to hold a secret and was redacted.
+    #[serde(skip)]
+    pub true_path: Option<String>,
 }
 
 impl Change {
@@ -37,8 +40,10 @@ impl Change {
                 || secret_paths.iter().any(|secret| secret.overlaps(&path))
         });
         let show = |value: Option<Value>| value.filter(|_| !sensitive).map(|v| redactor.value(v));
+        let path = redactor.message(&self.path);
         Self {
-            path: redactor.message(&self.path),
+            true_path: Some(self.path).filter(|real| *real != path),
+            path,
             before: show(self.before),
             after: show(self.after),
             replace: self.replace,
@@ -46,9 +51,18 @@ impl Change {
         }
     }
 
+    /// The path as the provider knows it. It must not be shown.
+    pub fn unredacted_path(&self) -> &str {
+        self.true_path.as_ref().unwrap_or(&self.path)
+    }
+
     /// The top-level field that the change is in.
     pub fn field(&self) -> Option<String> {
-        self.path.parse::<Path>().ok()?.field().map(str::to_owned)
+        self.unredacted_path()
+            .parse::<Path>()
+            .ok()?
+            .field()
+            .map(str::to_owned)
     }
 }
 
@@ -134,7 +148,10 @@ pub fn unseen_edits(
             });
         }
     }
-    edits.retain(|edit| seen.iter().all(|change| change.path != edit.path));
+    edits.retain(|edit| {
+        seen.iter()
+            .all(|change| change.unredacted_path() != edit.path)
+    });
     edits
 }
 
@@ -245,7 +262,7 @@ impl<'a> Place<'a> {
             before: present(found),
             after: present(wanted),
             replace: self.immutable,
-            sensitive: false,
+            ..Change::default()
         }))
     }
 }

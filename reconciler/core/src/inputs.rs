@@ -90,6 +90,16 @@ impl Inputs {
         {
             inputs.problem = Some(Problem::invalid(inputs.explain(&faults)));
         }
+        let mut sourced: BTreeMap<String, Vec<&ValueFrom>> = BTreeMap::new();
+        for entry in values_from {
+            if let Some(field) = entry.to.parse::<Path>().ok().as_ref().and_then(Path::field) {
+                sourced.entry(field.to_owned()).or_default().push(entry);
+            }
+        }
+        for (field, entries) in sourced {
+            let digest = json::digest(&(inline.get(&field), entries));
+            inputs.fingerprint.sourced.insert(field, digest);
+        }
         let fields = public.as_object().into_iter().flatten();
         inputs.fingerprint.fields = fields
             .map(|(name, value)| (name.clone(), json::digest(value)))

@@ -4,6 +4,17 @@ use serde::Serialize;
 use serde_json::{Number, Value};
 use sha2::{Digest, Sha256};
 
+/// How deep a document in `status` may nest, so that the object around it can still be read.
+pub const MAX_DEPTH: usize = 64;
+
+pub fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(map) => 1 + map.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 /// Equality under which `1` and `1.0` are the same, as they are to the API server.
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {

@@ -33,7 +33,7 @@ impl Plan {
     pub fn new(identity: &impl Serialize, action: Action, changes: &[Change]) -> Self {
         let shorten = |value: &Option<Value>| {
             value.as_ref().map(|value| match value.to_string().len() {
-                ..=MAX_VALUE_BYTES => value.clone(),
+                ..=MAX_VALUE_BYTES if json::depth(value) <= json::MAX_DEPTH => value.clone(),
                 bytes => format!("[{bytes} bytes]").into(),
             })
         };
@@ -41,6 +41,7 @@ impl Plan {
             before: shorten(&change.before),
             after: shorten(&change.after),
             path: change.path.clone(),
+            true_path: None,
             ..*change
         });
         Self {

@@ -3,7 +3,10 @@
 //! It is kept in an annotation, which backups keep. Copies in `status` and in the state Secret
 //! rebuild it when the annotation is lost or behind.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -58,9 +61,23 @@ pub struct Record {
     /// The record came from a backup, and the resource has not been seen since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restored: bool,
-    /// The next create is the second half of a plan that was already allowed.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub create_allowed: bool,
+    /// Set from the end of one resource until its successor exists.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub succession: Option<Succession>,
+    /// Unmarked fields that a Secret has filled. The resource may keep the value after the Secret
+    /// is gone, so each stays hidden until it is given a public one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub hidden: BTreeSet<String>,
+}
+
+/// Keeps an object's place while it has no resource: its name, and with that its config and scope.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Succession {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// A digest of the inputs whose create has already been allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,10 +146,12 @@ pub struct Operation {
 /// Enough about a set of inputs to tell later which of them changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
-    pub generation: i64,
     /// A digest of each top-level field, with its secrets left out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, String>,
+    /// For each field that `valuesFrom` fills, a digest of what the object itself says of it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sourced: BTreeMap<String, String>,
     /// For each path filled from a Secret, a digest of that Secret's version, not of its value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<String, String>,
@@ -141,6 +160,13 @@ pub struct Applied {
 impl Applied {
     pub fn same_values(&self, other: &Self) -> bool {
         self.fields == other.fields && self.secrets == other.secrets
+    }
+
+    /// Whether the object itself was edited at this field, and not just a source that it reads.
+    pub fn was_edited(&self, field: &str, last: &Self) -> bool {
+        let [now, before] =
+            [self, last].map(|inputs| inputs.sourced.get(field).or(inputs.fields.get(field)));
+        now != before
     }
 
     pub fn changed_fields(&self, last: Option<&Self>) -> Vec<String> {
@@ -187,7 +213,8 @@ impl Record {
             unfinished: false,
             resent: false,
             restored: false,
-            create_allowed: false,
+            succession: None,
+            hidden: BTreeSet::new(),
         }
     }
 
@@ -211,11 +238,31 @@ impl Record {
         self.unfinished = false;
         self.resent = false;
         self.restored = false;
+        self.hidden.clear();
     }
 
     /// Whether something outside is, or may be, this object's.
     pub fn holds_resource(&self) -> bool {
         self.tenure != Tenure::None || self.operation.is_some()
+    }
+
+    /// The name that no other object may take.
+    pub fn claimed_name(&self) -> Option<&str> {
+        let held = self
+            .external_name
+            .as_ref()
+            .filter(|_| self.holds_resource());
+        held.or(self.succession.as_ref().and_then(|next| next.name.as_ref()))
+            .map(String::as_str)
+    }
+
+    /// The config that the object stays with unless it names another.
+    pub fn pinned_config(&self) -> Option<&ConfigRef> {
+        let is_pinned = self.holds_resource() || self.succession.is_some();
+        self.config
+            .as_ref()
+            .filter(|_| is_pinned)
+            .map(|stamp| &stamp.reference)
     }
 
     pub fn encode(&self) -> String {
@@ -265,35 +312,18 @@ pub struct Recovered {
 impl Copies<'_> {
     /// Picks the copy with the highest sequence.
     pub fn recover(self, owner: &Key) -> Result<Recovered, Problem> {
-        let remove = format!("{} {}-", owner.kubectl("annotate"), annotation::RECORD);
-        let annotated = self
-            .annotation
-            .map(Record::decode)
-            .transpose()
-            .map_err(|error| {
-                let remedy = match error {
-                    Unreadable::Damaged => format!("restore it, or remove it with: {remove}"),
-                    Unreadable::Newer(_) => "upgrade windlass".to_owned(),
-                };
-                Problem::invalid(format!(
-                    "the annotation {} {error}; {remedy}",
-                    annotation::RECORD
-                ))
-            })?;
         let ours = owner.encode();
-        if let Some(copied) = annotated.as_ref().filter(|record| record.owner != ours) {
-            return Err(Problem::new(
-                Reason::RecordCopied,
-                format!(
-                    "this object carries the record of {}, so it was probably copied from it; \
-                     to make it an object of its own, run: {remove}",
-                    copied.owner.escape_debug()
-                ),
-            ));
+        let read = |text: Option<&str>| Record::decode(text?).ok().filter(|r| r.owner == ours);
+        let [annotated, reported, with_state] =
+            [self.annotation, self.status, self.state].map(read);
+        if let Some(unusable) = self.annotation.filter(|_| annotated.is_none()) {
+            // With a record of its own in `status`, the object has only had its annotation overwritten.
+            let decoded = Record::decode(unusable);
+            if reported.is_none() || matches!(decoded, Err(Unreadable::Newer(_))) {
+                return Err(unusable_annotation(owner, decoded));
+            }
         }
 
-        let read = |text: Option<&str>| Record::decode(text?).ok().filter(|r| r.owner == ours);
-        let (reported, with_state) = (read(self.status), read(self.state));
         let copies = [&annotated, &reported, &with_state];
         let lineage = copies
             .into_iter()
@@ -320,6 +350,29 @@ impl Copies<'_> {
             state_missing,
         })
     }
+}
+
+fn unusable_annotation(owner: &Key, decoded: Result<Record, Unreadable>) -> Problem {
+    let remove = format!("{} {}-", owner.kubectl("annotate"), annotation::RECORD);
+    let error = match decoded {
+        Ok(copied) => {
+            let message = format!(
+                "this object carries the record of {}, so it was probably copied from it; \
+                 to make it an object of its own, run: {remove}",
+                copied.owner.escape_debug()
+            );
+            return Problem::new(Reason::RecordCopied, message);
+        }
+        Err(error) => error,
+    };
+    let remedy = match error {
+        Unreadable::Damaged => format!("restore it, or remove it with: {remove}"),
+        Unreadable::Newer(_) => "upgrade windlass".to_owned(),
+    };
+    Problem::invalid(format!(
+        "the annotation {} {error}; {remedy}",
+        annotation::RECORD
+    ))
 }
 
 #[cfg(test)]
@@ -353,11 +406,11 @@ mod tests {
             r#""tenure":"Owned","config":{"kind":"ProviderConfig","name":"default","digest":"c"},"#,
             r#""scope":"s","externalName":"n","stateAt":2,"operation":{"id":"o","verb":"Update","#,
             r#""attempt":1,"instance":"i","notAfter":"2026-01-01T00:00:10Z","#,
-            r#""quietAt":"2026-01-01T00:00:10Z","inputs":{"generation":2},"token":"t","#,
+            r#""quietAt":"2026-01-01T00:00:10Z","inputs":{},"token":"t","#,
             r#""resent":true,"uncertain":true,"failed":true,"approved":true},"#,
-            r#""applied":{"generation":1,"fields":{"size":"f"},"secrets":{"password":"v"}},"#,
+            r#""applied":{"fields":{"size":"f"},"sourced":{"size":"d"},"secrets":{"password":"v"}},"#,
             r#""settlesAt":"2026-01-01T00:00:00Z","approvals":1,"unfinished":true,"resent":true,"#,
-            r#""restored":true,"createAllowed":true}"#,
+            r#""restored":true,"succession":{"name":"m","allowed":"a"},"hidden":["zone"]}"#,
         );
         assert_eq!(Record::decode(text).unwrap().encode(), text);
     }
@@ -365,12 +418,15 @@ mod tests {
     #[test]
     fn the_highest_sequence_wins_wherever_it_is() {
         let (old, new) = (at(1, None), at(2, None));
+        let foreign = at(9, None).replace("ns/a", "ns/b");
         for (annotation, status, state, stored) in [
             (Some(&*new), Some(&*old), None, true),
             (Some(&*old), Some(&*new), None, false),
             (Some(&*old), Some(&*old), Some(&*new), false),
             (None, Some(&*new), None, false),
             (None, None, Some(&*new), false),
+            (Some(&*foreign), Some(&*new), None, false),
+            (Some("{"), Some(&*new), None, false),
         ] {
             let recovered = recover(annotation, status, state);
             assert_eq!(

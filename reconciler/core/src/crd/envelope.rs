@@ -43,7 +43,10 @@ pub(super) fn managed(kind: &Kind, mut inputs: Value, mut outputs: Value) -> Val
         "atProvider": outputs,
         "externalName": text("The resource's name at its target."),
         "plan": plan(),
-        "connectionSecret": text("The connection Secret that was last written."),
+        "connectionSecret": object("The connection Secret that was last written.", &[], &json!({
+            "name": text("Its name."),
+            "keys": {"type": "array", "description": "The keys that it should have.", "items": {"type": "string"}},
+        })),
         "record": text("A copy of the annotation windlass.io/record, to rebuild it from."),
     });
     root(&kind.inputs.shape.description, &[], &spec, status)

@@ -5,6 +5,7 @@ use crate::{
     answer::{Differences, Observation},
     api::{AdoptionPolicy, Approval},
     diff::{self, Change},
+    json,
     path::Path,
     plan::Action,
     problem::{Problem, Reason},
@@ -19,10 +20,12 @@ impl Case<'_> {
             let not_ready = absent.or_else(|| observation.not_ready.clone());
             return Ok(Step::Finish(Verdict::InSync { not_ready }));
         }
+        let is_bound = self.record.holds_resource() || self.record.succession.is_some();
         match (self.record.tenure, observation.exists) {
+            _ if is_bound && self.target_changed(observation) => self.retarget(observation),
             (Tenure::None, false) => self.create(observation),
             (Tenure::None, true) => self.meet_stranger(observation),
-            _ if self.target_changed(observation) => self.retarget(observation),
+
             (_, true) => self.maintain(observation),
             (_, false) => self.miss(observation),
         }
@@ -43,14 +46,21 @@ impl Case<'_> {
                 "this object was restored, and its resource may have been created after the backup; to create one",
             )
         } else {
-            (self.approval() == Approval::Always && !self.record.create_allowed)
-                .then_some("to create the resource")
+            let allowed = self
+                .record
+                .succession
+                .as_ref()
+                .and_then(|next| next.allowed.as_ref());
+            (self.approval() == Approval::Always
+                && allowed != Some(&json::digest(&self.inputs().fields)))
+            .then_some("to create the resource")
         };
         let changes = self.declared_fields();
         let approved = self.approve_if(offer, Action::Create, &changes)?;
         let record = Record {
             external_name: observation.snapshot.external_name.clone(),
             operation: Some(self.open(Verb::Create, approved)),
+            hidden: self.hidden(),
             restored: false,
             ..self.bound(observation)
         };
@@ -90,7 +100,7 @@ impl Case<'_> {
             operation: None,
             applied: None,
             restored: false,
-            create_allowed: false,
+            succession: None,
             approvals: self.record.approvals + u32::from(approved),
             ..self.bound(observation)
         };
@@ -112,7 +122,11 @@ impl Case<'_> {
         let offer = format!("{CHANGED} create one at the new target");
         let plan = self.plan(Action::Create, &self.declared_fields());
         self.require_approval(plan, Reason::TargetChanged, &offer)?;
-        Ok(self.forget(true).into())
+        let mut store = self.forget(true);
+        (store.record.config, store.record.scope) =
+            (self.target.stamp(observation), observation.scope.clone());
+        store.record.succession.get_or_insert_default().name = None;
+        Ok(store.into())
     }
 
     /// The recorded resource is absent. Its name and state are dropped before any create, so that
@@ -154,31 +168,25 @@ impl Case<'_> {
     fn maintain(self, observation: &Observation) -> Decision {
         self.confirm(observation)?;
 
-        let inputs = self.current_inputs();
+        let inputs = self.inputs();
         let last = self.record.applied.as_ref();
         let changes = match &observation.differences {
             Differences::Reported(changes) => changes.clone(),
             Differences::Compared(seen) => [
                 seen.clone(),
-                diff::unseen_edits(&self.target.kind, &inputs, last, seen),
+                diff::unseen_edits(&self.target.kind, inputs, last, seen),
             ]
             .concat(),
         };
         if changes.is_empty() && !self.record.unfinished {
-            if last != Some(&inputs) {
-                return Ok(Store::of(Record {
-                    applied: Some(inputs),
-                    ..self.record.successor()
-                })
-                .into());
-            }
+            self.remember_inputs()?;
             return Ok(Step::Finish(Verdict::InSync {
                 not_ready: observation.not_ready.clone(),
             }));
         }
 
         let already_applied =
-            !self.record.unfinished && last.is_some_and(|last| last.same_values(&inputs));
+            !self.record.unfinished && last.is_some_and(|last| last.same_values(inputs));
         if already_applied {
             self.wait_until(self.record.settles_at, Verb::Update)?;
             if self.facts.history.unverified {
@@ -198,6 +206,33 @@ impl Case<'_> {
         Ok(self.send(Verb::Update, approved, changes, notice))
     }
 
+    /// Records that the resource matches the inputs as they are now.
+    fn remember_inputs(self) -> Decision<()> {
+        let is_public = |text: &String| {
+            let declared = text
+                .parse()
+                .is_ok_and(|path: Path| path.get(&self.facts.inputs.value).is_some());
+            declared && !self.inputs().secrets.contains_key(text)
+        };
+        let record = Record {
+            applied: Some(self.inputs().clone()),
+            hidden: self
+                .hidden()
+                .into_iter()
+                .filter(|path| !is_public(path))
+                .collect(),
+            ..self.record.successor()
+        };
+        if record == self.record.successor() {
+            return Ok(());
+        }
+        Err(Store {
+            observe_again: record.hidden != self.record.hidden,
+            ..Store::of(record)
+        }
+        .into())
+    }
+
     /// Brings the record up to date with having seen the resource.
     fn confirm(self, observation: &Observation) -> Decision<()> {
         let snapshot = &observation.snapshot;
@@ -212,7 +247,7 @@ impl Case<'_> {
                 .clone()
                 .or_else(|| snapshot.external_name.clone()),
             restored: false,
-            create_allowed: false,
+            succession: None,
             ..self.bound(observation)
         };
         let store = self.with_state(confirmed, snapshot.state.as_ref());
@@ -225,14 +260,11 @@ impl Case<'_> {
 
     /// Sends the delete. The create follows by itself, from a record that holds nothing.
     fn replace(self, changes: Vec<Change>) -> Decision {
-        let inputs = self.current_inputs();
-        let edited = match &self.record.applied {
-            Some(last) if last.generation != inputs.generation => inputs.changed_fields(Some(last)),
-            _ => Vec::new(),
-        };
         let forcing = || changes.iter().filter(|change| change.replace);
-        let asked_for =
-            forcing().all(|change| change.field().is_some_and(|field| edited.contains(&field)));
+        let asked_for = forcing().all(|change| {
+            let edit = change.field().zip(self.record.applied.as_ref());
+            edit.is_some_and(|(field, last)| self.inputs().was_edited(&field, last))
+        });
         let paths = diff::list_paths(forcing());
 
         if self.facts.spec.external_name.is_some() {
@@ -260,12 +292,7 @@ impl Case<'_> {
     /// The inputs, as the changes that a create makes.
     fn declared_fields(self) -> Vec<Change> {
         let inputs = &self.facts.inputs;
-        let secret_paths: Vec<Path> = inputs
-            .fingerprint
-            .secrets
-            .keys()
-            .filter_map(|path| path.parse().ok())
-            .collect();
+        let secret_paths = self.facts.secret_paths();
         let declare = |name: &String| {
             let path = Path::default().key(name).to_string();
             let change = Change {

@@ -10,6 +10,7 @@ use crate::{
     api::{ConfigRef, Key, ManagedSpec},
     inputs::Inputs,
     json,
+    path::Path,
     problem::Problem,
     record::{Applied, ConfigStamp, Record, Recovered, Tenure, Verb},
     schema::Kind,
@@ -81,6 +82,20 @@ impl Target {
 impl Facts {
     pub fn record(&self) -> Option<&Record> {
         self.stored.record.as_ref()
+    }
+
+    /// Why the operation that ended in this pass failed.
+    pub fn failure(&self) -> Option<&Problem> {
+        self.ended.as_ref()?.problem.as_ref()
+    }
+
+    /// The paths whose values must not be shown, beyond those that the schema marks.
+    pub fn secret_paths(&self) -> Vec<Path> {
+        let hidden = self.record().into_iter().flat_map(|record| &record.hidden);
+        hidden
+            .chain(self.inputs.fingerprint.secrets.keys())
+            .filter_map(|path| path.parse().ok())
+            .collect()
     }
 
     /// The resource to ask about. The recorded name beats the spec.

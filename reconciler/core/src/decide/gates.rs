@@ -26,7 +26,12 @@ impl Case<'_> {
         let (facts, record) = (self.facts, self.record);
         let is_new = !record.holds_resource() && !record.restored;
         let hidden_values = changes.iter().any(|change| change.sensitive);
+        // A change does not always show its value, but its field's digest covers it.
+        let fields = changes
+            .iter()
+            .map(|change| self.inputs().fields.get(&change.field()?));
         let identity = (
+            fields.collect::<Vec<_>>(),
             &record.owner,
             (!is_new).then_some(&facts.uid),
             record.approvals,

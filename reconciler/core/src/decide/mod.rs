@@ -10,7 +10,10 @@ mod recover;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 pub use facts::{Facts, History, Target};
 use jiff::Timestamp;
@@ -18,8 +21,9 @@ use jiff::Timestamp;
 use crate::{
     answer::{Observation, State},
     diff::Change,
+    json,
     problem::{Problem, Reason},
-    record::{Applied, Operation, Record, Verb},
+    record::{Applied, Operation, Record, Succession, Tenure, Verb},
 };
 
 /// How long after it is recorded an operation may still start.
@@ -139,19 +143,25 @@ fn try_decide(facts: &Facts) -> Decision {
             halt.clone().into()
         });
     }
-    if let Some(problem) = facts.ended.as_ref().and_then(|ended| ended.problem.clone()) {
-        return Ok(problem.into());
-    }
     let record = facts
         .record()
         .cloned()
         .unwrap_or_else(|| Record::new(&facts.key, &facts.uid));
+    if let Some(problem) = facts.failure() {
+        let case = facts.target.as_ref().map(|target| Case {
+            facts,
+            record: &record,
+            target,
+        });
+        case.map_or(Ok(()), Case::check_failed_create)?;
+        return Ok(problem.clone().into());
+    }
     if record.uid != facts.uid {
         let uid = facts.uid.clone();
         let restored = Record {
             uid,
             restored: true,
-            create_allowed: false,
+            succession: None,
             ..record.successor()
         };
         return Ok(Store::of(restored).into());
@@ -193,11 +203,24 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn current_inputs(self) -> Applied {
-        Applied {
-            generation: self.facts.generation,
-            ..self.facts.inputs.fingerprint.clone()
-        }
+    fn inputs(self) -> &'a Applied {
+        &self.facts.inputs.fingerprint
+    }
+
+    /// The recorded hidden fields, with those that Secrets fill now.
+    fn hidden(self) -> BTreeSet<String> {
+        let shape = &self.target.kind.inputs.shape;
+        let is_unmarked = |path: &&String| {
+            path.parse()
+                .is_ok_and(|path| shape.at(&path).is_none_or(|field| !field.sensitive))
+        };
+        self.inputs()
+            .secrets
+            .keys()
+            .filter(is_unmarked)
+            .chain(&self.record.hidden)
+            .cloned()
+            .collect()
     }
 
     /// When reads will show a change that landed at `moment`. `None` if they already do.
@@ -238,7 +261,7 @@ impl<'a> Case<'a> {
             instance: self.target.instance.clone(),
             not_after,
             quiet_at: not_after + unseen_work,
-            inputs: self.current_inputs(),
+            inputs: self.inputs().clone(),
             token: None,
             resent: false,
             uncertain: false,
@@ -256,6 +279,7 @@ impl<'a> Case<'a> {
     ) -> Step {
         let record = Record {
             operation: Some(self.open(verb, approved)),
+            hidden: self.hidden(),
             ..self.record.successor()
         };
         Step::Send(Box::new(Intent {
@@ -283,8 +307,15 @@ impl<'a> Case<'a> {
     fn forget(self, approved: bool) -> Store {
         let mut record = self.record.successor();
         record.forget();
-        record.approvals += u32::from(approved);
-        record.create_allowed |= approved;
+        let was_owned = self.record.tenure == Tenure::Owned;
+        // No approval outlives the resource that it was given for, even if its use went unseen.
+        record.approvals += u32::from(approved || was_owned);
+        if approved || was_owned {
+            record.succession = Some(Succession {
+                name: self.record.claimed_name().map(str::to_owned),
+                allowed: approved.then(|| json::digest(&self.inputs().fields)),
+            });
+        }
         let state = if self.facts.state.is_some() {
             StateChange::Clear
         } else {

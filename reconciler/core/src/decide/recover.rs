@@ -15,6 +15,7 @@ use super::{Case, Decision, Ended, Intent, Step, Store, Verdict};
 use crate::{
     answer::{Class, Failure, Report, Snapshot},
     api::AdoptionPolicy,
+    json,
     plan::Action,
     problem::{Problem, Reason},
     record::{Operation, Record, Tenure, Verb},
@@ -83,7 +84,8 @@ impl Case<'_> {
             }
             Verb::Delete => {
                 let mut store = self.forget(operation.approved);
-                store.record.create_allowed = true;
+                store.record.succession.get_or_insert_default().allowed =
+                    Some(json::digest(&operation.inputs.fields));
                 store.record.settles_at = self.settling_from(self.facts.now);
                 store
             }
@@ -94,7 +96,7 @@ impl Case<'_> {
                     applied: Some(operation.inputs.clone()),
                     approvals: self.record.approvals + u32::from(operation.approved),
                     unfinished: false,
-                    create_allowed: false,
+                    succession: None,
                     ..self.closed(operation, self.last_effect(operation))
                 };
                 self.with_snapshot(record, snapshot)
@@ -157,6 +159,23 @@ impl Case<'_> {
             problem: Some(problem),
         });
         store
+    }
+
+    /// A create has just failed, and whatever has its name counts as ours. Looks at once, so that
+    /// this does not cover something that a person makes during the backoff.
+    pub(super) fn check_failed_create(self) -> Decision<()> {
+        let is_readable = self
+            .record
+            .settles_at
+            .is_none_or(|end| end <= self.facts.now);
+        if self.record.tenure != Tenure::Possible || self.record.restored || !is_readable {
+            return Ok(());
+        }
+        let observation = self.observation()?;
+        if observation.exists || self.target_changed(observation) {
+            return Ok(());
+        }
+        Err(self.forget(false).into())
     }
 
     /// No result is to be had from the provider.

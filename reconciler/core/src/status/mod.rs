@@ -2,6 +2,8 @@
 
 pub mod conditions;
 
+use std::collections::BTreeSet;
+
 use conditions::{ASYNC_OPERATION, Condition, LAST_ASYNC_OPERATION, READY, STALLED, SYNCED};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -30,9 +32,17 @@ pub struct Status {
     pub conditions: Vec<Condition>,
     /// The connection Secret that was last written.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub connection_secret: Option<String>,
+    pub connection_secret: Option<Published>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Published {
+    pub name: String,
+    /// Every key that it has held, so that the loss of one is noticed.
+    pub keys: BTreeSet<String>,
 }
 
 impl Status {
@@ -171,7 +181,7 @@ impl Status {
             .filter(|ready| ready.observed_generation == facts.generation && facts.ended.is_none());
         match unchanged {
             _ if problem.reason.needs_a_person() => not(UNAVAILABLE, why),
-            Some(ready) if ready.holds() => ready.clone(),
+            Some(ready) if ready.holds() && (owned || facts.record().is_none()) => ready.clone(),
             Some(ready) if owned => not(&ready.reason, why),
             _ if owned => not(UNAVAILABLE, why),
             _ => not(progress(Verb::Create), why),

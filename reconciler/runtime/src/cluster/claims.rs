@@ -35,10 +35,7 @@ pub struct Stake {
 
 impl Stake {
     pub fn of(owner: &Key, record: &Record) -> Self {
-        let name = record
-            .external_name
-            .as_deref()
-            .filter(|_| record.holds_resource());
+        let name = record.claimed_name();
         Self {
             resource: name.map(|name| (ResourceId::of(owner, name), record.scope.clone())),
             config: record

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::DropGuard;
 use windlass_core::{
@@ -12,6 +12,7 @@ use windlass_core::{
 
 use super::{
     ApiError, Object, Topic,
+    raw::RawObject,
     table::{Change, Entry, Table},
 };
 use crate::context::Context;
@@ -36,7 +37,7 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub(super) fn entry(&self, raw: DynamicObject) -> Entry<Arc<Object>> {
+    pub(super) fn entry(&self, raw: RawObject) -> Entry<Arc<Object>> {
         let namespace = raw.metadata.namespace.as_deref().unwrap_or_default();
         let name = raw.metadata.name.as_deref().unwrap_or_default();
         let key = Key::new(&self.resource.group, &self.resource.kind, namespace, name);
@@ -111,7 +112,7 @@ impl Watched {
     }
 
     /// Takes in the answer to a write.
-    pub fn learn(&self, context: &Context, raw: DynamicObject) -> Arc<Object> {
+    pub fn learn(&self, context: &Context, raw: RawObject) -> Arc<Object> {
         let entry = self.entry(raw);
         let object = entry.value.clone();
         self.update(context, |table| table.learn(entry));

@@ -5,6 +5,7 @@ mod claims;
 mod index;
 mod kinds;
 mod object;
+mod raw;
 mod sources;
 mod table;
 pub mod watch;

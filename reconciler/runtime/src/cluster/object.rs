@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use kube::api::DynamicObject;
 use serde::{Deserialize, de::DeserializeOwned};
 use windlass_core::{
     api::{ConfigKind, ConfigRef, FINALIZER, GROUP, Key, annotation},
     record::Record,
 };
 
-use super::{Stake, table::version_of};
+use super::{Stake, raw::RawObject, table::version_of};
 
 pub struct Object {
     pub key: Key,
@@ -31,26 +30,31 @@ pub struct Object {
     pub stake: Stake,
 }
 
+/// The little that is needed of `spec` and `status` before a pass.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Excerpt {
+    provider_config_ref: Option<ConfigRef>,
+    record: Option<String>,
+}
+
 impl Object {
-    pub fn new(key: Key, api_version: &str, raw: DynamicObject) -> Self {
+    pub fn new(key: Key, api_version: &str, raw: RawObject) -> Self {
         let version = version_of(&raw.metadata);
-        let (metadata, data) = (raw.metadata, raw.data);
+        let metadata = raw.metadata;
+        let [spec, status] =
+            [raw.spec, raw.status].map(|json| json.map_or_else(|| "{}".into(), Box::<str>::from));
+        let [in_spec, in_status] =
+            [&spec, &status].map(|json| serde_json::from_str::<Excerpt>(json).unwrap_or_default());
         let mut controls = metadata.annotations.unwrap_or_default();
         controls.retain(|name, _| name.starts_with(annotation::PREFIX));
         let record_text = controls.remove(annotation::RECORD);
-        let record = [record_text.as_deref(), data["status"]["record"].as_str()]
+        let record = [record_text.as_deref(), in_status.record.as_deref()]
             .into_iter()
             .filter_map(|text| Record::decode(text?).ok())
             .filter(|record| record.owner == key.encode())
             .max_by_key(|record| record.sequence);
-        let pinned = record
-            .as_ref()
-            .filter(|record| record.holds_resource())
-            .and_then(|record| record.config.clone());
-        let text = |field: &str| {
-            data.get(field)
-                .map_or_else(|| "{}".into(), |value| value.to_string().into())
-        };
+        let pinned = record.as_ref().and_then(Record::pinned_config).cloned();
         Self {
             api_version: api_version.to_owned(),
             uid: metadata.uid.unwrap_or_default(),
@@ -63,11 +67,9 @@ impl Object {
             finalizers: metadata.finalizers.unwrap_or_default(),
             controls,
             record: record_text,
-            spec: text("spec"),
-            status: text("status"),
-            config: ConfigRef::deserialize(&data["spec"]["providerConfigRef"])
-                .ok()
-                .or(pinned.map(|stamp| stamp.reference)),
+            spec,
+            status,
+            config: in_spec.provider_config_ref.or(pinned),
             stake: record
                 .map(|record| Stake::of(&key, &record))
                 .unwrap_or_default(),
@@ -90,7 +92,10 @@ impl Object {
 
     /// Whether someone else did something to it that needs a pass. Our own writes never do.
     pub fn was_edited_since(&self, old: &Self) -> bool {
-        let sequence = |object: &Self| Some(Record::decode(object.record.as_ref()?).ok()?.sequence);
+        let sequence = |object: &Self| {
+            let record = Record::decode(object.record.as_ref()?).ok()?;
+            (record.owner == self.key.encode()).then_some(record.sequence)
+        };
         let lost_finalizer = old.has_finalizer(FINALIZER) && !self.has_finalizer(FINALIZER);
         (&self.uid, self.generation, self.deleting, &self.controls)
             != (&old.uid, old.generation, old.deleting, &old.controls)

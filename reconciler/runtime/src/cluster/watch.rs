@@ -10,7 +10,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Resource,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, PartialObjectMeta},
+    api::{ApiResource, GroupVersionKind, ObjectMeta, PartialObjectMeta},
     runtime::watcher::{self, Event, watcher},
 };
 use parking_lot::Mutex;
@@ -26,6 +26,7 @@ use windlass_core::{
 use super::{
     Topic,
     kinds::{CrdStamp, Watched, crd_key},
+    raw::RawObject,
     sources,
     table::{Entry, version_of},
 };
@@ -120,7 +121,7 @@ fn crd_entry(metadata: &ObjectMeta) -> Entry<Arc<CrdStamp>> {
 }
 
 fn watch_kind(context: &Arc<Context>, resource: ApiResource) {
-    let api = Api::<DynamicObject>::all_with(context.api.client.clone(), &resource);
+    let api = Api::<RawObject>::all_with(context.api.client.clone(), &resource);
     let name = format!("{}.{}", resource.kind, resource.group);
     let watched = Arc::new(Watched {
         resource,

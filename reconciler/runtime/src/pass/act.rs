@@ -85,7 +85,13 @@ impl<'a> Pass<'a> {
         let observation = calls
             .observe(&kind, &mut self.facts)
             .await
-            .map_err(|failure| Problem::call_failed("observe", &failure))?;
+            .map_err(|failure| {
+                // The failure of a create says more than that of the look after it.
+                self.facts
+                    .failure()
+                    .cloned()
+                    .unwrap_or_else(|| Problem::call_failed("observe", &failure))
+            })?;
         debug!(exists = observation.exists, "observed");
 
         let found = observation.snapshot.external_name.as_deref().map(follow);
@@ -272,6 +278,7 @@ impl<'a> Pass<'a> {
     async fn write_record(&mut self, record: &Record) -> Result<(), Stop> {
         let written = metadata::write_record(self.context, &self.object, record).await;
         self.object = written.map_err(|error| Stop::from_write("writing the record", &error))?;
+        self.memory.unreported_record = Some(record.encode());
         Ok(())
     }
 }

@@ -155,7 +155,11 @@ impl<'a> Pass<'a> {
         self.facts.state = contents.state;
         let copies = Copies {
             annotation: self.object.record.as_deref(),
-            status: self.previous.record.as_deref(),
+            status: self
+                .memory
+                .unreported_record
+                .as_deref()
+                .or(self.previous.record.as_deref()),
             state: contents.record,
         };
         copies.recover(&self.facts.key)

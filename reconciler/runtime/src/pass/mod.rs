@@ -4,19 +4,16 @@
 mod act;
 pub mod inputs;
 mod load;
+mod memory;
 mod orphan;
 mod publish;
 mod report;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
+pub use memory::Memories;
+use memory::Memory;
 use windlass_core::{
-    answer::Report,
     api::{FINALIZER, Key},
     decide::{Facts, Verdict},
     problem::{Problem, Reason},
@@ -51,20 +48,6 @@ struct Pass<'a> {
     memory: Memory,
 }
 
-/// What must not be lost when a write fails. It lives only as long as the process.
-#[derive(Default)]
-struct Memory {
-    /// An outcome that is not stored yet, with its operation's id. The provider may not repeat it.
-    outcome: Option<(String, Report)>,
-    /// Secret outputs that are not in the connection Secret yet.
-    unpublished: BTreeMap<String, String>,
-    unverified: bool,
-    stale_passes: u8,
-}
-
-#[derive(Default)]
-pub struct Memories(Mutex<HashMap<Key, Memory>>);
-
 /// Why a pass ends before its verdict.
 enum Stop {
     /// What it had read has changed. The next pass starts at once.
@@ -94,7 +77,7 @@ impl From<Problem> for Stop {
 }
 
 pub async fn reconcile(context: &Context, interests: &Interests<'_>, key: &Key) -> Next {
-    let memory = context.memories.0.lock().remove(key).unwrap_or_default();
+    let memory = context.memories.take(key);
     let Some(object) = context.kinds.get(key) else {
         return orphan::reconcile(context, key).await;
     };
@@ -102,6 +85,9 @@ pub async fn reconcile(context: &Context, interests: &Interests<'_>, key: &Key) 
         return Next::Forget;
     }
 
+    let memory = memory
+        .filter(|memory| memory.uid == object.uid)
+        .unwrap_or_else(|| Memory::of(&object.uid));
     let mut pass = Pass::new(context, interests, object, memory);
     let outcome = match pass.load().await {
         Ok(()) => pass.work().await,
@@ -120,13 +106,6 @@ pub async fn reconcile(context: &Context, interests: &Interests<'_>, key: &Key) 
         }
     };
 
-    let memory = pass.memory;
-    if memory.outcome.is_some()
-        || !memory.unpublished.is_empty()
-        || memory.unverified
-        || memory.stale_passes > 0
-    {
-        context.memories.0.lock().insert(key.clone(), memory);
-    }
+    context.memories.keep(key, pass.memory);
     next
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use windlass_core::{api::Key, decide::Verdict, problem::Problem, queue::Wake, schema::Kind};
+use windlass_core::{
+    api::Key, decide::Verdict, problem::Problem, queue::Wake, schema::Kind, status::Published,
+};
 
 use super::{Pass, Stop, inputs};
 use crate::{cluster::ApiError, store::outputs};
@@ -73,18 +75,60 @@ impl Pass<'_> {
         }
         published.map_err(|error| Stop::from_write(WRITING, &error))?;
 
-        let is_expected = self.facts.spec.write_connection_secret_to_ref.is_some()
-            && self
-                .facts
-                .target
+        Ok(Verdict::InSync {
+            not_ready: self.missing_outputs(),
+        })
+    }
+
+    /// The connection Secret's name and all the keys that it has held, for `status`.
+    pub(super) fn published(&self) -> Option<Published> {
+        let mut published = self.previous.connection_secret.clone();
+        if let Some(secret) = &self.connection_secret {
+            let published = published.get_or_insert_default();
+            published.name = secret.key.name.to_string();
+            published.keys.extend(
+                self.declared_keys()
+                    .filter(|key| secret.source.data.contains_key(*key))
+                    .cloned(),
+            );
+        }
+        published
+    }
+
+    fn declared_keys(&self) -> impl Iterator<Item = &String> {
+        let outputs = self
+            .facts
+            .target
+            .iter()
+            .flat_map(|target| &target.kind.secret_outputs);
+        outputs.map(|output| &output.key)
+    }
+
+    /// Says what the Secret has lost, or that there is nothing at all to put in it.
+    fn missing_outputs(&self) -> Option<String> {
+        self.facts.spec.write_connection_secret_to_ref.as_ref()?;
+        let is_missing = |key: &&String| {
+            let had = self
+                .previous
+                .connection_secret
                 .as_ref()
-                .is_ok_and(|target| !target.kind.secret_outputs.is_empty());
-        let not_ready = (is_expected && self.connection_secret.is_none()).then(|| {
-            "the provider has no values for the connection Secret; it may give them only when it \
-             creates the resource, so restore the Secret or replace the resource"
-                .to_owned()
-        });
-        Ok(Verdict::InSync { not_ready })
+                .is_some_and(|before| before.keys.contains(*key));
+            self.connection_secret
+                .as_ref()
+                .is_none_or(|secret| had && !secret.source.data.contains_key(*key))
+        };
+        let missing: Vec<&str> = self
+            .declared_keys()
+            .filter(is_missing)
+            .map(String::as_str)
+            .collect();
+        (!missing.is_empty()).then(|| {
+            format!(
+                "the connection Secret lacks [{}], which the provider may give only when it creates \
+                 the resource; restore the Secret, or replace the resource",
+                missing.join(", ")
+            )
+        })
     }
 
     async fn publish(&mut self) -> Result<(), ApiError> {
@@ -110,7 +154,7 @@ impl Pass<'_> {
             .filter(|_| self.connection_secret.is_none())
         {
             let old = context
-                .source(&Key::secret(&owner.namespace, old), Some(owner))
+                .source(&Key::secret(&owner.namespace, &old.name), Some(owner))
                 .await?;
             let ours = old.filter(|old| outputs::is_owned_by(old, owner));
             values = ours.map(|old| old.source.data.clone()).unwrap_or_default();

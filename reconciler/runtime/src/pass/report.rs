@@ -28,9 +28,7 @@ impl Pass<'_> {
             .and_then(|link| link.spec.async_conditions)
             .unwrap_or(true);
         let mut next = self.previous.after(&self.facts, verdict, async_conditions);
-        if let Some(secret) = &self.connection_secret {
-            next.connection_secret = Some(secret.key.name.to_string());
-        }
+        next.connection_secret = self.published();
         self.memory.unverified &= matches!(verdict, Verdict::Settling { .. });
         if matches!(verdict, Verdict::Blocked(problem) if problem.reason == Reason::ProviderUnavailable)
         {
@@ -41,6 +39,9 @@ impl Pass<'_> {
         debug!(?verdict, "done");
         match status::write(self.context, &self.object, &next).await {
             Ok(()) => {
+                self.memory
+                    .unreported_record
+                    .take_if(|_| self.facts.record().is_some());
                 if let Some(notice) = next.new_failure(&self.previous) {
                     events::publish(self.context, &self.object, &notice).await;
                 }

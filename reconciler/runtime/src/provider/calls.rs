@@ -115,7 +115,10 @@ impl Calls<'_> {
                     .map(|answer| answer.outcome)
             }
             Verb::Update => {
-                let changed_paths = changes.iter().map(|change| change.path.clone()).collect();
+                let changed_paths = changes
+                    .iter()
+                    .map(|change| change.unredacted_path().to_owned())
+                    .collect();
                 let request = v1::UpdateRequest {
                     resource,
                     operation: header,

@@ -10,7 +10,6 @@ use windlass_core::{
     diff::{self, Change},
     inputs::Inputs,
     json,
-    path::Path,
     schema::Kind,
 };
 use windlass_proto::v1::{self, get_operation_response::Status, outcome};
@@ -52,13 +51,7 @@ pub fn observation(
             .add_strings(&format!("output {path}"), value);
     }
     let redactor = &facts.inputs.redactor;
-    // A field that a Secret used to fill still holds that value until the next update.
-    let last = facts.record().and_then(|record| record.applied.as_ref());
-    let filled = last
-        .into_iter()
-        .chain([&facts.inputs.fingerprint])
-        .flat_map(|inputs| inputs.secrets.keys());
-    let mut secret_paths: Vec<Path> = filled.filter_map(|path| path.parse().ok()).collect();
+    let mut secret_paths = facts.secret_paths();
     secret_paths.extend(
         kind.inputs
             .shape
@@ -98,8 +91,10 @@ fn outputs(text: &str) -> Result<Value, Failure> {
         0 => Ok(Map::new().into()),
         1..=MAX_OUTPUT_BYTES => serde_json::from_str(text)
             .ok()
-            .filter(Value::is_object)
-            .ok_or_else(|| nonsense("outputs_json is not a JSON object of at most 127 levels")),
+            .filter(|outputs: &Value| {
+                outputs.is_object() && json::depth(outputs) <= json::MAX_DEPTH
+            })
+            .ok_or_else(|| nonsense("outputs_json is not a JSON object of at most 64 levels")),
         _ => Err(nonsense("outputs_json is over 512 KiB")),
     }
 }
@@ -110,7 +105,7 @@ fn change(change: v1::Change) -> Change {
         before: serde_json::from_str(&change.before_json).ok(),
         after: serde_json::from_str(&change.after_json).ok(),
         replace: change.replace,
-        sensitive: false,
+        ..Change::default()
     }
 }
 

@@ -1,3 +1,4 @@
+mod approvals;
 mod world;
 
 use std::time::Duration;
@@ -251,131 +252,14 @@ fn an_update_that_changes_nothing_is_reported_after_one_try() {
 }
 
 #[test]
-fn a_replacement_waits_for_an_approval_that_works_once() {
-    let mut world = ready(Style::Named);
-    world.edit("zone", json!("b"));
+fn what_a_person_makes_after_a_failed_create_is_not_ours() {
+    let mut world = new(Style::Named);
+    world.failing = Some((false, failed(false, None)));
+    world.pass();
+    assert_eq!(world.condition("Synced"), "False/ReconcileError");
+    world.resources.insert("named".into(), json!({}));
     world.settle();
-    assert_eq!(
-        (&*world.condition("Stalled"), world.sent.len()),
-        ("True/AwaitingApproval", 0)
-    );
-    world.approve();
-    world.settle();
-    assert_eq!(
-        (&*world.condition("Ready"), &world.sent[..]),
-        (READY, &[Delete, Create][..])
-    );
-
-    // The very same change again, with the old approval still in place.
-    world.resources.get_mut("named").unwrap()["zone"] = json!("a");
-    world.settle();
-    assert_eq!(
-        (&*world.condition("Stalled"), world.sent.len()),
-        ("True/AwaitingApproval", 2)
-    );
-}
-
-#[test]
-fn approval_never_covers_only_replacements_that_an_edit_asked_for() {
-    let mut world = ready(Style::Named);
-    world.spec.approval = Approval::Never;
-    world.edit("zone", json!("b"));
-    world.settle();
-    assert_eq!(world.sent, [Delete, Create]);
-    world.resources.get_mut("named").unwrap()["zone"] = json!("moved");
-    world.edit("size", json!(1));
-    world.settle();
-    assert_eq!(
-        (&*world.condition("Stalled"), world.sent.len()),
-        ("True/AwaitingApproval", 2)
-    );
-}
-
-#[test]
-fn what_vanished_is_made_again_unless_there_is_doubt() {
-    type Doubt = fn(&mut World);
-    let doubts: [(Doubt, &str); 5] = [
-        (|_| {}, ""),
-        (World::restore, "True/AwaitingApproval"),
-        (
-            |world| world.config = json!({"region": "b"}),
-            "True/AwaitingApproval",
-        ),
-        (
-            |world| world.spec.approval = Approval::Destroy,
-            "True/AwaitingApproval",
-        ),
-        (|world| world.scope = "there".into(), "True/TargetChanged"),
-    ];
-    for (doubt, stalled) in doubts {
-        let mut world = ready(Style::Unrepeatable);
-        world.resources.clear();
-        doubt(&mut world);
-        world.settle();
-        assert_eq!(world.condition("Stalled"), stalled);
-        if !stalled.is_empty() {
-            assert_eq!(world.sent, []);
-            world.approve();
-            world.settle();
-        }
-        assert_eq!(
-            (&*world.condition("Ready"), world.sent),
-            (READY, vec![Create])
-        );
-    }
-}
-
-#[test]
-fn a_provider_that_never_finds_what_it_makes_gets_one_create() {
-    let mut world = new(Style::Repeatable);
-    let made = Snapshot {
-        external_name: Some("ghost".into()),
-        ..Snapshot::default()
-    };
-    world.failing = Some((false, Report::Done(made)));
-    world.settle();
-    world.settle();
-    assert_eq!(
-        (&*world.condition("Stalled"), world.sent),
-        ("True/AwaitingApproval", vec![Create])
-    );
-}
-
-#[test]
-fn a_restore_reattaches_and_voids_an_approved_delete() {
-    let mut world = ready(Style::Unrepeatable);
-    world.edit("zone", json!("b"));
-    world.settle();
-    world.approve();
-    world.crash_after(1);
-    world.restore();
-    world.settle();
-    assert_eq!(
-        (&*world.condition("Stalled"), world.sent),
-        ("True/AwaitingApproval", vec![])
-    );
-}
-
-#[test]
-fn a_namesake_at_another_target_is_never_deleted() {
-    let mut world = ready(Style::Named);
-    (world.scope, world.deleting) = ("there".into(), true);
-    world.settle();
-    assert_eq!(world.condition("Stalled"), "True/TargetChanged");
-    world.approve();
-    world.settle();
-    assert!(world.released && world.sent.is_empty());
-}
-
-#[test]
-fn lost_state_stops_the_object_until_it_is_back() {
-    let mut world = ready(Style::Unrepeatable);
-    let state = world.state.take();
-    world.settle();
-    assert_eq!(world.condition("Stalled"), "True/StateMissing");
-    world.state = state;
-    world.settle();
-    assert_eq!((&*world.condition("Ready"), world.sent), (READY, vec![]));
+    assert_eq!(world.condition("Stalled"), "True/AlreadyExists");
 }
 
 proptest! {

@@ -14,7 +14,7 @@ use crate::{
     api::{ConfigKind, ConfigRef, ManagedSpec},
     decide::{Facts, StateChange, Step, Target, Verdict, decide},
     diff,
-    inputs::Inputs,
+    inputs::{Inputs, Source},
     record::{Copies, Operation, Record, Verb},
     schema::Kind,
     status::Status,
@@ -41,6 +41,8 @@ pub struct World {
     pub status: Status,
     pub state: Option<(String, Option<State>)>,
     pub config: Value,
+    /// The one ConfigMap, for `valuesFrom`.
+    pub source: Source,
     pub notices: Vec<String>,
     pub writes: usize,
 
@@ -83,6 +85,7 @@ impl World {
             status: Status::default(),
             state: None,
             config: json!({}),
+            source: Source::default(),
             notices: Vec::new(),
             writes: 0,
             scope: "here".into(),
@@ -238,13 +241,7 @@ impl World {
             stored,
             state: self.state.clone().and_then(|(_, state)| state),
             history,
-            inputs: Inputs::resolve(
-                &key(),
-                &self.kind.inputs,
-                &self.spec.for_provider,
-                &[],
-                |_| None,
-            ),
+            inputs: self.inputs(),
             target: Ok(Target {
                 kind: self.kind.clone(),
                 instance: self.instance.to_string(),
@@ -257,6 +254,21 @@ impl World {
             report: None,
             ended: None,
         }
+    }
+
+    fn inputs(&self) -> Inputs {
+        let ManagedSpec {
+            for_provider,
+            values_from,
+            ..
+        } = &self.spec;
+        Inputs::resolve(&key(), &self.kind.inputs, for_provider, values_from, |_| {
+            Some(&self.source)
+        })
+    }
+
+    pub fn record(&self) -> Record {
+        Record::decode(self.annotation.as_ref().unwrap()).unwrap()
     }
 
     fn observe(&self, facts: &Facts) -> Observation {
@@ -320,7 +332,7 @@ impl World {
                 Style::Repeatable => operation.id.clone(),
                 _ => format!("random{}", self.sent.len()),
             });
-        let inputs = Value::from(self.spec.for_provider.clone());
+        let inputs = self.inputs().value;
         match operation.verb {
             Verb::Create => drop(self.resources.entry(name.clone()).or_insert(inputs)),
             Verb::Update => self.resources.get_mut(&name).unwrap()["size"] = inputs["size"].clone(),
