@@ -23,7 +23,7 @@ def field(name: str, number: int, kind: str, *, repeated: bool = False) -> dict[
 
 
 def declare(package: str, messages: dict[str, list[dict[str, Any]]], **rest: Any) -> None:
-    types = [{"name": name, "field": fields} for name, fields in messages.items()]
+    types: list[Any] = [{"name": name, "field": fields} for name, fields in messages.items()]
     file = descriptor_pb2.FileDescriptorProto(
         name=f"{package}.proto", package=package, message_type=types, **rest
     )
