@@ -80,12 +80,12 @@ pub async fn run(args: Args, log: &str) -> Result<ExitCode> {
 }
 
 async fn supervise(args: &Args, log: &str) -> Result<ExitCode> {
-    let manifests = manifests::read(&args.paths)?;
+    let manifests = manifests::read(&args.paths, args.dir.as_deref())?;
     if args.providers.is_empty() {
         providers::check_groups(&manifests, &[])?;
     }
 
-    let interrupted = stop_requested()?;
+    let (interrupted, hung_up) = (stop_requested()?, terminal::closed()?);
     let workspace = Workspace::open(args.dir.as_deref()).await?;
     let mut stack = Stack::default();
     let outcome = tokio::select! {
@@ -93,6 +93,7 @@ async fn supervise(args: &Args, log: &str) -> Result<ExitCode> {
             outcome.map(|()| ExitCode::SUCCESS)
         }
         () = interrupted => Ok(ExitCode::from(if args.once { INTERRUPTED } else { 0 })),
+        () = hung_up => Ok(ExitCode::from(INTERRUPTED)),
     };
 
     let interrupted_again = stop_requested()?;

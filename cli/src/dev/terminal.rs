@@ -1,6 +1,8 @@
 //! Output that is safe for a terminal, whatever text objects and logs hold.
 
-use std::io::{Write, stderr, stdout};
+use std::io::{self, IsTerminal, Write, stderr, stdout};
+
+use tokio::signal::unix::{SignalKind, signal};
 
 /// One line, with control characters escaped.
 pub fn line(text: &str) -> String {
@@ -29,6 +31,20 @@ pub fn print(text: &str) {
 /// Writes a line of progress.
 pub fn note(text: &str) {
     let _ = writeln!(stderr(), "{}", line(text));
+}
+
+/// Resolves when the terminal is closed. Without one, as under `nohup`, SIGHUP is left alone.
+pub fn closed() -> io::Result<impl Future<Output = ()>> {
+    let hangup = stderr()
+        .is_terminal()
+        .then(|| signal(SignalKind::hangup()))
+        .transpose()?;
+    Ok(async move {
+        match hangup {
+            Some(mut hangup) => drop(hangup.recv().await),
+            None => std::future::pending().await,
+        }
+    })
 }
 
 /// One word for a POSIX shell.

@@ -163,11 +163,16 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
-/// Reads and checks the objects in files and directories, in order.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Problems> {
+/// Reads and checks the objects in files and directories, in order. A search does not enter
+/// `skipped`.
+pub fn read(paths: &[PathBuf], skipped: Option<&Path>) -> Result<Vec<Manifest>, Problems> {
     let (mut manifests, mut problems) = (Vec::new(), Vec::new());
     let mut seen = HashSet::new();
-    for file in paths.iter().flat_map(|path| files(path)) {
+    let skipped = skipped.and_then(|dir| dir.canonicalize().ok());
+    for file in paths
+        .iter()
+        .flat_map(|path| files(path, skipped.as_deref()))
+    {
         let parsed = file.and_then(|file| {
             let is_new = seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()));
             if is_new {
@@ -211,12 +216,15 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Problems> {
 }
 
 /// A file of any name, or the manifest files under a directory.
-fn files(path: &Path) -> Vec<Result<PathBuf, Problem>> {
+fn files(path: &Path, skipped: Option<&Path>) -> Vec<Result<PathBuf, Problem>> {
     if !path.is_dir() {
         return vec![Ok(path.to_owned())];
     }
     let is_visible = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        let is_skipped =
+            skipped.is_some_and(|dir| entry.path().canonicalize().is_ok_and(|real| real == dir));
+        entry.depth() == 0 || !(is_hidden || is_skipped)
     };
     let is_manifest = |entry: &DirEntry| {
         let extension = entry.path().extension().unwrap_or_default();

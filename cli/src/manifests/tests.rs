@@ -28,7 +28,7 @@ fn read_bytes(bytes: impl AsRef<[u8]>) -> Result<Vec<Manifest>, String> {
     let file = dir.path().join("a.yaml");
     fs::write(&file, bytes).unwrap();
     let prefix = format!("{}/", dir.path().display());
-    read(&[file]).map_err(|problems| problems.to_string().replace(&prefix, ""))
+    read(&[file], None).map_err(|problems| problems.to_string().replace(&prefix, ""))
 }
 
 fn objects(bytes: impl AsRef<[u8]>) -> Vec<Value> {
@@ -76,13 +76,15 @@ fn a_directory_is_read_in_order_and_each_file_once() {
         ("a.yaml", "a"),
         (".git/x.yaml", "x"),
         ("y.md", "y"),
+        ("state/s.json", "s"),
     ];
     for (file, name) in files {
         let path = dir.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, SECRET.replace("name: a", &format!("name: {name}"))).unwrap();
     }
-    let manifests = read(&[dir.path().into(), dir.path().join("b/../a.yaml")]).unwrap();
+    let paths = [dir.path().into(), dir.path().join("b/../a.yaml")];
+    let manifests = read(&paths, Some(&dir.path().join("b/../state"))).unwrap();
     assert_eq!(
         manifests.iter().map(Manifest::name).collect::<Vec<_>>(),
         ["a", "b", "c"]
@@ -92,7 +94,7 @@ fn a_directory_is_read_in_order_and_each_file_once() {
 #[test]
 fn a_missing_file_and_an_empty_directory_are_both_reported() {
     let dir = tempfile::tempdir().unwrap();
-    let error = read(&[dir.path().join("gone"), dir.path().into()])
+    let error = read(&[dir.path().join("gone"), dir.path().into()], None)
         .err()
         .unwrap()
         .to_string();
