@@ -1,6 +1,7 @@
 //! The harness.
 
 mod cluster;
+mod rights;
 mod runner;
 mod sandbox;
 mod tap;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use windlass_devkit::{AuditEvent, ControlPlane, ControlPlaneOptions, Postgres, Process};
 
-use super::{Namespace, Object};
+use super::{Namespace, Object, rights};
 
 pub struct World {
     pub control_plane: ControlPlane,
@@ -44,11 +44,14 @@ impl World {
             .await
             .unwrap();
 
+        let client = control_plane.client().await.unwrap();
+        rights::narrow(&client).await;
+
         let mut run = windlass();
         run.args(["run", "--poll-interval=1h", "--log=trace"]);
         run.env("KUBECONFIG", control_plane.reconciler_kubeconfig());
         Self {
-            client: control_plane.client().await.unwrap(),
+            client,
             reconciler: Process::spawn("reconciler", run, dir.join("logs/reconciler.log")).unwrap(),
             control_plane,
             postgresql: OnceCell::new(),

@@ -1,0 +1,61 @@
+//! Runs the reconciler with just the rights that `docs/running.md` lists.
+
+use kube::Client;
+use serde_json::json;
+use windlass_devkit::ControlPlane;
+
+use super::Object;
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+/// Tests make up their groups, so these are allowed in any.
+const PLURALS: [&str; 12] = [
+    "providers",
+    "providerconfigs",
+    "clusterproviderconfigs",
+    "buckets",
+    "servers",
+    "tickets",
+    "files",
+    "databases",
+    "users",
+    "schemas",
+    "extensions",
+    "grants",
+];
+
+pub async fn narrow(client: &Client) {
+    Object::named(client, RBAC, "ClusterRoleBinding", None, "windlass-dev")
+        .delete()
+        .await;
+
+    let managed = PLURALS
+        .map(|plural| [plural.to_owned(), format!("{plural}/status")])
+        .concat();
+    let rules = [
+        (
+            "apiextensions.k8s.io",
+            json!(["customresourcedefinitions"]),
+            "get list watch create patch",
+        ),
+        ("*", json!(managed), "get list watch patch"),
+        ("", json!(["secrets"]), "get list watch create patch delete"),
+        ("", json!(["configmaps"]), "get list watch patch"),
+        ("", json!(["events"]), "create"),
+    ];
+    let rules = rules.map(|(group, resources, verbs)| {
+        json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()})
+    });
+    let metadata = json!({"name": "windlass"});
+    let role =
+        json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": metadata, "rules": rules});
+    let binding = json!({
+        "apiVersion": RBAC,
+        "kind": "ClusterRoleBinding",
+        "metadata": metadata,
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "windlass"},
+        "subjects": [{"kind": "User", "name": ControlPlane::RECONCILER_USER}],
+    });
+    Object::apply(client, &role).await;
+    Object::apply(client, &binding).await;
+}
