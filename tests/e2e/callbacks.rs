@@ -2,9 +2,11 @@
 
 use serde_json::json;
 use tonic::Status;
-use windlass_proto::v1::{Outcome, get_operation_response, outcome};
+use windlass_proto::v1::{
+    Outcome, ResourceChanged, WatchResponse, get_operation_response, outcome, watch_response::Event,
+};
 
-use crate::support::{Sandbox, World, tests};
+use crate::support::{Sandbox, World, ensure, eventually, tests};
 
 tests![
     a_slow_create_is_ready_on_the_callback,
@@ -12,6 +14,8 @@ tests![
     a_slow_failure_shows_backs_off_and_clears_when_corrected,
     a_failed_inquiry_keeps_the_operation_open,
     async_conditions_can_be_switched_off,
+    a_change_announced_by_the_provider_is_repaired_with_no_poll,
+    a_token_is_stored_and_sent_back,
     ; alone: a_late_update_failure_shows_before_and_after_a_restart,
 ];
 
@@ -149,6 +153,49 @@ async fn async_conditions_can_be_switched_off(world: &World) {
             .unwrap()
             .len(),
         2
+    );
+}
+
+async fn a_change_announced_by_the_provider_is_repaired_with_no_poll(world: &World) {
+    let sandbox = Sandbox::start(world, &["Server"]).await;
+    let server = sandbox
+        .apply("Server", "s", json!({"forProvider": {"size": 1}}))
+        .await;
+    let external_name = server.ready().await["status"]["externalName"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    sandbox.tamper("Server", "size", json!(9));
+    let event = Some(Event::ResourceChanged(ResourceChanged {
+        kind: "Server".into(),
+        external_name,
+    }));
+    eventually(async || {
+        sandbox.tap.events.send(WatchResponse {
+            event: event.clone(),
+        })
+    })
+    .await;
+    eventually(async || ensure(sandbox.only("Server")["size"] == 1, "still drifted")).await;
+}
+
+async fn a_token_is_stored_and_sent_back(world: &World) {
+    let sandbox = Sandbox::start(world, &["Server"]).await;
+    sandbox.tap.create.rewrite(|_, answer| {
+        if let Some(outcome::Result::Pending(pending)) =
+            &mut answer.outcome.as_mut().unwrap().result
+        {
+            pending.token = "operations/7".into();
+        }
+    });
+    let server = sandbox
+        .apply("Server", "s", json!({"forProvider": {"delayMs": 3000}}))
+        .await;
+    server.ready().await;
+    // Each pass reads the token from the record.
+    assert_eq!(
+        sandbox.tap.get_operation.requests()[0].token,
+        "operations/7"
     );
 }
 

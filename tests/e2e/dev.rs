@@ -200,5 +200,5 @@ async fn a_refused_field_is_reported_with_its_file_and_line(world: &World) {
         complaint.contains("manifests/buckets.yaml:19: spec.forProvider.size: "),
         "{complaint}"
     );
-    assert!(complaint.contains("expected numeric"), "{complaint}");
+    assert!(complaint.contains("expected a number"), "{complaint}");
 }

@@ -10,6 +10,7 @@ mod dev;
 mod faults;
 mod grpcurl;
 mod inputs;
+mod kinds;
 mod lifecycle;
 mod postgresql;
 mod providers;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         faults::tests(),
         grpcurl::tests(),
         inputs::tests(),
+        kinds::tests(),
         lifecycle::tests(),
         postgresql::tests(),
         providers::tests(),

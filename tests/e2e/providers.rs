@@ -1,154 +1,40 @@
-//! `Provider` objects and the CRDs that they make.
+//! `Provider` objects: reaching a provider, and doing without one.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use windlass_devkit::{Authority, Port};
 
-use crate::support::{Object, Sandbox, World, ensure, eventually, tests, windlass};
+use crate::support::{Sandbox, World, tests, windlass};
 
 tests![
-    only_the_kinds_switched_on_become_crds_with_descriptions_and_columns,
-    every_form_of_schema_makes_a_crd_and_a_broken_kind_takes_no_other_with_it,
-    a_crd_that_is_not_ours_is_left_alone,
+    removing_a_provider_leaves_its_kinds_and_resources,
     a_provider_that_cannot_be_used_says_why,
     a_dead_provider_blocks_only_its_own_objects_until_it_is_back,
     a_provider_at_its_limit_delays_no_other,
     a_provider_is_reached_over_mutual_tls,
 ];
 
-async fn only_the_kinds_switched_on_become_crds_with_descriptions_and_columns(world: &World) {
-    let sandbox = Sandbox::start(world, &["B*", "Ticket"]).await;
-    let (group, namespace) = (&sandbox.group, &sandbox.namespace.name);
-    let crds = world
-        .shell(&format!("kubectl get crds -o name | grep -F .{group}"))
-        .await;
-    assert_eq!(
-        crds.lines()
-            .map(|line| line.rsplit('/').next().unwrap().split('.').next().unwrap())
-            .collect::<Vec<_>>(),
-        ["buckets", "tickets"]
-    );
-    assert_eq!(sandbox.tap.get_schema.count(), 2);
-
-    sandbox.apply("Bucket", "b", json!({})).await.ready().await;
-    let table = world
-        .shell(&format!("kubectl -n {namespace} get buckets.{group}"))
-        .await;
-    let rows = table
-        .lines()
-        .map(|line| line.split_whitespace().collect::<Vec<_>>())
-        .collect::<Vec<_>>();
-    assert_eq!(
-        rows[0][..5],
-        ["NAME", "READY", "SYNCED", "REASON", "EXTERNAL-NAME"]
-    );
-    assert_eq!(
-        rows[1][..5],
-        [
-            "b",
-            "True",
-            "True",
-            "ReconcileSuccess",
-            &format!("{namespace}.b")
-        ]
-    );
-
-    // The API server publishes descriptions a moment after the kind.
-    let explain =
-        format!("kubectl explain tickets.spec.forProvider.zone --api-version {group}/v1 || true");
-    eventually(async || {
-        let text = world.shell(&explain).await;
-        ensure(text.contains("replaces"), text)
-    })
-    .await;
-}
-
-async fn every_form_of_schema_makes_a_crd_and_a_broken_kind_takes_no_other_with_it(world: &World) {
-    let secret = |kind: Value| json!({"type": kind, "x-windlass-sensitive": true});
-    let schema = json!({
-        "type": "object", "additionalProperties": false, "required": ["ahead"],
-        "properties": {
-            "tree": {"$ref": "#/$defs/Tree"},
-            "either": {"oneOf": [{"type": "string"}, {"type": "array", "items": {"type": "integer"}}]},
-            "nullable": {"type": ["integer", "null"], "exclusiveMinimum": 0, "default": 1},
-            "unique": {"type": "array", "uniqueItems": true, "items": {"type": "string", "enum": ["a", "b"]}},
-            "tuple": {"type": "array", "prefixItems": [{"type": "string"}, {"type": "number"}]},
-            "ahead": {"type": "string", "pattern": "^(?!bad)"},
-            "open": {"type": "object", "properties": {"a": {"type": "string"}}, "additionalProperties": true},
-            "free": true,
-            "secrets": {"type": "array", "items": {"type": "object", "additionalProperties": secret(json!("string"))}},
-            "secretList": secret(json!("array")),
-            "secretObject": secret(json!("object")),
-            "secretAny": secret(json!(["string", "integer"])),
-        },
-        "$defs": {"Tree": {"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#/$defs/Tree"}}}}},
-    });
-    let sandbox = Sandbox::unregistered(world, &["*"]).await;
+async fn removing_a_provider_leaves_its_kinds_and_resources(world: &World) {
+    let sandbox = Sandbox::start(world, &["Bucket"]).await;
+    let bucket = sandbox.apply("Bucket", "b", json!({})).await;
+    bucket.ready().await;
     sandbox
-        .tap
-        .get_schema
-        .rewrite(move |request, answer| match &*request.kind {
-            "Server" => {
-                (answer.input_schema_json, answer.output_schema_json) =
-                    (schema.to_string(), schema.to_string());
-            }
-            "Ticket" => answer.input_schema_json = "<html>".into(),
-            _ => {}
-        });
-    let provider = sandbox.register(world, json!({})).await;
-    provider
-        .condition_saying(
-            "Ready=False/ReconcileError",
-            "Ticket: input_schema_json: it is not JSON",
-        )
+        .namespace
+        .cluster_object("windlass.io/v1", "Provider", &sandbox.group)
+        .delete()
         .await;
+    bucket.annotate("poll-interval", Some("1s")).await;
+    bucket
+        .condition_saying("Synced=False/ProviderUnavailable", "no Provider serves")
+        .await;
+    assert!(bucket.has("Ready=True/Available").await);
+
+    bucket.annotate("poll-interval", None).await;
+    sandbox.register(world, json!({})).await;
+    bucket.ready().await;
     assert_eq!(
-        provider.get().await["status"]["kinds"],
-        json!(["Bucket", "Server"])
+        (sandbox.tap.create.count(), sandbox.files("Bucket").len()),
+        (1, 1)
     );
-
-    // What the CRD had to leave out is still checked.
-    let fields = json!({"ahead": "bad", "tree": {"children": [{"children": []}]}, "either": [1], "free": {"a": 1}});
-    let server = sandbox
-        .apply("Server", "s", json!({"forProvider": fields}))
-        .await;
-    server
-        .condition_saying("Stalled=True/InvalidSpec", "forProvider.ahead: ")
-        .await;
-    assert_eq!(server.get().await["spec"]["forProvider"], fields);
-    sandbox.apply("Bucket", "b", json!({})).await.ready().await;
-
-    // An object too deep to parse fails alone.
-    let deep = format!("{}1{}", "[".repeat(200), "]".repeat(200));
-    let target = format!("-n {} servers.{}/s", sandbox.namespace.name, sandbox.group);
-    world.shell(&format!(r#"kubectl patch {target} --type merge -p '{{"spec":{{"forProvider":{{"free":{deep}}}}}}}'"#)).await;
-    eventually(async || {
-        let message = world
-            .shell(&format!("kubectl get {target} -o wide --no-headers"))
-            .await;
-        ensure(message.contains("recursion limit"), message)
-    })
-    .await;
-    world.shell(&format!("kubectl delete {target}")).await;
-}
-
-async fn a_crd_that_is_not_ours_is_left_alone(world: &World) {
-    let sandbox = Sandbox::unregistered(world, &["Bucket"]).await;
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    let manifest = json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("buckets.{}", sandbox.group)},
-        "spec": {
-            "group": sandbox.group, "scope": "Cluster", "names": {"kind": "Bucket", "plural": "buckets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    let theirs = Object::apply(&world.client, &manifest).await;
-    let provider = sandbox.register(world, json!({})).await;
-    provider
-        .condition_saying("Ready=False/ReconcileError", "so it is left alone")
-        .await;
-    assert_eq!(theirs.get().await["metadata"]["generation"], 1);
 }
 
 async fn a_provider_that_cannot_be_used_says_why(world: &World) {

@@ -101,6 +101,7 @@ impl Manifest {
                 )
             }
             "expected string" => "expected text; put it in quotes".into(),
+            "expected numeric (int or float)" => "expected a number, without quotes".into(),
             other => other.into(),
         };
         Some(self.problem(field, message))

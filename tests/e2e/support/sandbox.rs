@@ -64,11 +64,18 @@ impl Sandbox {
             .await
     }
 
+    /// Where a resource is, or would be.
+    pub fn file(&self, kind: &str, name: &str) -> PathBuf {
+        self.folder(kind).join(format!("{name}.json"))
+    }
+
+    fn folder(&self, kind: &str) -> PathBuf {
+        self.dir.join("files").join(kind.to_lowercase())
+    }
+
     /// The files of a kind's resources.
     pub fn files(&self, kind: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.dir.join("files").join(kind.to_lowercase()))
-            .into_iter()
-            .flatten();
+        let entries = fs::read_dir(self.folder(kind)).into_iter().flatten();
         let is_resource = |path: &PathBuf| {
             path.extension()
                 .is_some_and(|extension| extension == "json")

@@ -12,8 +12,11 @@ use std::{
 
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use tokio::{net::UnixListener, sync::watch};
-use tokio_stream::wrappers::UnixListenerStream;
+use tokio::{
+    net::UnixListener,
+    sync::{broadcast, watch},
+};
+use tokio_stream::wrappers::{BroadcastStream, UnixListenerStream};
 use tonic::{
     Request, Response, Status,
     transport::{Channel, Endpoint, Server},
@@ -153,6 +156,8 @@ pub struct Tap {
     pub delete_operation: Hook<v1::DeleteOperationRequest, v1::DeleteOperationResponse>,
     /// While true, `Watch` streams end and new ones are refused.
     pub watch_cut: watch::Sender<bool>,
+    /// Events to add to the open `Watch` streams.
+    pub events: broadcast::Sender<v1::WatchResponse>,
     group: String,
     provider: ProviderServiceClient<Channel>,
 }
@@ -172,6 +177,7 @@ impl Tap {
             get_operation: Hook::default(),
             delete_operation: Hook::default(),
             watch_cut: watch::Sender::new(false),
+            events: broadcast::Sender::new(16),
             group: group.to_owned(),
             provider: ProviderServiceClient::new(channel),
         });
@@ -270,6 +276,13 @@ impl ProviderService for Tap {
             .watch(request.into_inner())
             .await?
             .into_inner();
+        let added = BroadcastStream::new(self.events.subscribe()).map(|event| Ok(event.unwrap()));
+        // The stream must still end when the provider's does.
+        let events = futures::stream::select(
+            events.map(Some).chain(futures::stream::iter([None])),
+            added.map(Some),
+        );
+        let events = tokio_stream::StreamExt::map_while(events, |event| event);
         let is_cut = async move { cut.wait_for(|cut| *cut).await.is_ok() };
         Ok(Response::new(events.take_until(is_cut).boxed()))
     }

@@ -106,23 +106,18 @@ impl Catalog {
         configs.chain(self.kinds.values().flatten().map(|served| &served.crd))
     }
 
-    /// The kinds, configs included, that are served differently than by `old`.
-    pub fn changed_since(&self, old: &Self) -> Vec<String> {
-        let digests = |catalog: &Self| -> BTreeMap<String, String> {
-            let served = catalog.kinds.iter().filter_map(|(name, served)| {
-                Some((name.clone(), served.as_ref().ok()?.kind.digest.clone()))
-            });
-            let configs = catalog.config.iter().flat_map(|config| {
-                ConfigKind::ALL.map(|kind| (kind.name().to_owned(), config.text.clone()))
-            });
-            served.chain(configs).collect()
-        };
-        let (old, new) = (digests(old), digests(self));
-        old.keys()
-            .chain(new.keys())
-            .filter(|name| old.get(*name) != new.get(*name))
-            .cloned()
-            .collect()
+    /// For each kind that is served, configs included, a text that changes when its schema does.
+    pub fn digests(&self) -> BTreeMap<&str, &str> {
+        let served = self
+            .kinds
+            .values()
+            .flatten()
+            .map(|served| (&*served.kind.name, &*served.kind.digest));
+        let configs = self
+            .config
+            .iter()
+            .flat_map(|config| ConfigKind::ALL.map(|kind| (kind.name(), &*config.text)));
+        served.chain(configs).collect()
     }
 }
 

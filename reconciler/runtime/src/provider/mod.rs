@@ -17,6 +17,7 @@ use serde::Deserialize;
 use tonic::transport::Channel;
 use windlass_core::{
     api::{GROUP, Key, Limits, PROVIDER_KIND, ProviderSpec},
+    json,
     problem::{Problem, Reason},
     queue::Wake,
 };
@@ -35,6 +36,15 @@ pub struct Link {
     pub generation: i64,
     pub connection: Arc<Connection>,
     pub catalog: Catalog,
+}
+
+impl Link {
+    fn terms(&self) -> HashMap<String, String> {
+        let digests = self.catalog.digests().into_iter();
+        digests
+            .map(|(kind, schema)| (kind.to_owned(), json::digest(&(schema, self.generation))))
+            .collect()
+    }
 }
 
 /// What lasts for as long as the endpoint and its certificates stay the same.
@@ -65,6 +75,9 @@ pub struct Providers(RwLock<HashMap<Arc<str>, Standing>>);
 struct Standing {
     provider: Key,
     link: Result<Arc<Link>, String>,
+    /// For each kind, a digest of how it was last served. It outlasts an outage, as that is when
+    /// a provider is upgraded.
+    terms: Arc<HashMap<String, String>>,
 }
 
 /// Why a pass has no provider to call.
@@ -108,6 +121,7 @@ impl Providers {
             Some(Standing {
                 provider,
                 link: Err(why),
+                ..
             }) => format!("{provider} is not ready: {why}"),
             None if context.kinds.is_synced(GROUP, PROVIDER_KIND)
                 && serving(context, group).is_none() =>
@@ -142,31 +156,39 @@ impl Providers {
         group: &str,
         link: &Result<Arc<Link>, String>,
     ) {
+        let before = self.0.read().get(group).cloned();
+        let old_terms = before
+            .as_ref()
+            .map(|before| before.terms.clone())
+            .unwrap_or_default();
+        let terms = link
+            .as_ref()
+            .map_or_else(|_| old_terms.clone(), |link| Arc::new(link.terms()));
         let standing = Standing {
             provider: provider.clone(),
             link: link.clone(),
+            terms: terms.clone(),
         };
-        let before = self
-            .0
-            .write()
-            .insert(group.into(), standing)
-            .map(|standing| standing.link);
-        let is_news = match (&before, link) {
-            (Some(Ok(old)), Ok(new)) => {
-                let changed = new.catalog.changed_since(&old.catalog);
-                let all_changed = old.generation != new.generation;
-                for watched in context.kinds.all() {
-                    let kind = &watched.resource.kind;
-                    if watched.resource.group == group && (all_changed || changed.contains(kind)) {
-                        watched
-                            .objects()
-                            .iter()
-                            .for_each(|object| context.wake(&object.key, Wake::Routine));
-                    }
-                }
-                all_changed || !changed.is_empty() || old.catalog.instance != new.catalog.instance
+        self.0.write().insert(group.into(), standing);
+
+        for kind in old_terms
+            .keys()
+            .filter(|kind| old_terms.get(*kind) != terms.get(*kind))
+        {
+            for object in context
+                .kinds
+                .watched(group, kind)
+                .iter()
+                .flat_map(|watched| watched.objects())
+            {
+                context.wake(&object.key, Wake::Routine);
             }
-            (Some(Err(old)), Err(new)) => old != new,
+        }
+        let is_news = match (before.map(|before| before.link), link) {
+            (Some(Ok(old)), Ok(new)) => {
+                old_terms != terms || old.catalog.instance != new.catalog.instance
+            }
+            (Some(Err(old)), Err(new)) => old != *new,
             _ => true,
         };
         if is_news {
