@@ -83,6 +83,15 @@ impl<P: Ord> Plan<P> {
     }
 }
 
+impl<P: Clone + Ord> Plan<P> {
+    /// Keeps only what is still to do now that the role holds `after`, and corrects the ledger.
+    pub fn settle(&mut self, after: &Holdings<P>) {
+        self.grant = &self.grant - &after.held;
+        self.revoke = &self.revoke & &after.revocable;
+        self.ledger.granted = &(&self.ledger.granted - &self.grant) | &self.revoke;
+    }
+}
+
 impl<P: Clone + Ord> Ledger<P> {
     pub fn plan(&self, wanted: &Rights<P>, now: &Holdings<P>) -> Plan<P> {
         let ours = &self.granted & &now.revocable;
@@ -105,7 +114,7 @@ impl<P: Clone + Ord> Ledger<P> {
         }
     }
 
-    /// Accounts for a change whose answer was lost. A change is atomic, so it landed only if
+    /// Accounts for a change whose answer was lost. It is known to have landed only if
     /// nothing is left to do. Then what it would have granted is taken to be ours.
     pub fn recover(&mut self, wanted: &Rights<P>, now: &Holdings<P>) {
         if self.plan(wanted, now).is_empty() {

@@ -1,7 +1,7 @@
 //! Reading a request and building an answer, in the ways that every SQL kind shares.
 
 use serde_json::Value;
-use windlass_sdk::{Change, Code, Error, Kind, Request, Result, Violation};
+use windlass_sdk::{Change, Code, Error, Kind, Request, Result, SnapshotOf, Violation, untyped};
 
 /// A failure that changed nothing.
 pub fn refusal(code: Code, message: impl Into<String>) -> Error {
@@ -21,6 +21,24 @@ pub fn already_exists(what: &str, name: &str) -> Error {
         Code::AlreadyExists,
         format!("{what} {name:?} already exists; choose another name, or adopt it"),
     )
+}
+
+/// One error for all the `failures`, with the code of the first.
+pub fn combined(failures: &[Error]) -> Option<Error> {
+    let messages: Vec<_> = failures.iter().map(Error::message).collect();
+    Some(refusal(failures.first()?.code(), messages.join("; ")))
+}
+
+/// The failure of an update that has committed all that it could, and so `reached` this.
+pub fn partly_done<K: Kind>(failure: &Error, reached: SnapshotOf<K>) -> Error {
+    let mut partial = untyped::Snapshot::named(reached.external_name);
+    partial.secret_outputs = reached.secret_outputs;
+    let message = format!("{failure}; the changes that could be made were made");
+    let error = Error::new(failure.code(), message).with_partial_snapshot(partial);
+    match &reached.state {
+        Some(state) => error.with_partial_state::<K>(state),
+        None => error,
+    }
 }
 
 /// The inputs with `initProvider` laid under them, if they pass the kind's own checks.

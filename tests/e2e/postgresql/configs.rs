@@ -15,6 +15,7 @@ tests![
     a_deleted_config_and_its_secret_stay_until_the_last_user_has_gone,
     deleting_the_namespace_drops_everything_and_ends,
     a_config_pointed_at_another_server_stalls_and_touches_neither,
+    a_new_address_stalls_until_the_server_id_names_the_old_one,
 ];
 
 async fn an_object_waits_for_its_config_and_then_for_the_key_that_it_lacks(world: &World) {
@@ -180,6 +181,17 @@ async fn deleting_the_namespace_drops_everything_and_ends(world: &World) {
     tenant.namespace.itself().delete().await;
     tenant.namespace.itself().gone().await;
     assert!(!tenant.has(&database).await && !tenant.has(role).await);
+}
+
+async fn a_new_address_stalls_until_the_server_id_names_the_old_one(world: &World) {
+    let tenant = Tenant::start(world).await;
+    let database = tenant.ready("Database", json!({})).await;
+    tenant.put_admin_secret(&[("db-host", "localhost")]).await;
+    database.condition("Stalled=True/TargetChanged").await;
+
+    let old = format!("{}:{}", Postgres::HOST, tenant.server.port());
+    tenant.config().set(json!({"serverId": old})).await;
+    database.ready().await;
 }
 
 async fn a_config_pointed_at_another_server_stalls_and_touches_neither(world: &World) {

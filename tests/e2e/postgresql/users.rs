@@ -10,6 +10,8 @@ tests![
     a_changed_password_secret_changes_the_login,
     a_password_refused_as_too_long_is_retried_when_only_its_secret_changes,
     a_role_altered_by_hand_is_put_back_with_an_event_that_names_the_field,
+    a_password_changes_and_is_published_while_a_group_is_missing,
+    a_role_made_a_superuser_by_hand_is_not_ready_until_that_is_undone,
     a_user_is_dropped_after_its_password_secret_has_gone,
     a_name_full_of_quotes_just_works,
     a_user_costs_the_promised_writes_and_its_config_is_held_once,
@@ -81,6 +83,43 @@ async fn a_role_altered_by_hand_is_put_back_with_an_event_that_names_the_field(w
     );
     let limit = format!("SELECT rolconnlimit FROM pg_roles WHERE rolname = '{name}'");
     eventually(async || ensure(tenant.sql("postgres", &limit).await == "20", "not put back")).await;
+    user.ready().await;
+}
+
+async fn a_password_changes_and_is_published_while_a_group_is_missing(world: &World) {
+    let tenant = Tenant::start(world).await;
+    let user = tenant.user_with_password(MARKER).await;
+    user.ready().await;
+    user.set(json!({"memberOf": [world.unique("absent")]}))
+        .await;
+    user.condition_saying("Synced=False/ReconcileError", "does not exist")
+        .await;
+
+    let new = format!("{MARKER}-new");
+    tenant.put_password(&new).await;
+    let written = tenant.namespace.secret("login");
+    eventually(async || {
+        ensure(
+            written.values().await["password"] == new,
+            "the old password",
+        )
+    })
+    .await;
+    assert_eq!(tenant.log_in("postgres").await.password, new);
+    user.set(json!({"memberOf": []})).await;
+    user.ready().await;
+}
+
+async fn a_role_made_a_superuser_by_hand_is_not_ready_until_that_is_undone(world: &World) {
+    let tenant = Tenant::start(world).await;
+    let user = tenant.ready("User", json!({})).await;
+    let alter = format!("ALTER ROLE \"{}\"", user.name);
+    tenant.sql("postgres", &format!("{alter} SUPERUSER")).await;
+    user.annotate("reconcile-requested-at", Some("1")).await;
+    let remedy = format!("{alter} NOSUPERUSER");
+    user.condition_saying("Ready=False/Updating", &remedy).await;
+    tenant.sql("postgres", &remedy).await;
+    user.annotate("reconcile-requested-at", Some("2")).await;
     user.ready().await;
 }
 

@@ -28,6 +28,11 @@ impl Config {
         self.database.as_deref().unwrap_or("postgres")
     }
 
+    pub(super) fn server_id(&self) -> String {
+        let address = || format!("{}:{}", self.host.to_lowercase(), self.port());
+        self.server_id.clone().unwrap_or_else(address)
+    }
+
     pub(super) fn fingerprint(&self) -> Fingerprint {
         // `Debug` shows every field but the password.
         Sha256::new()
@@ -43,6 +48,7 @@ impl Config {
     ) -> Result<(tokio_postgres::Config, MakeRustlsConnect)> {
         let mut faults = Faults::default();
         faults.check("host", Some(self.host.as_str()), check_host);
+        faults.check("serverId", self.server_id.as_deref(), check_server_id);
         faults.check("username", Some(self.username.as_str()), names::check);
         faults.check("database", self.database.as_deref(), names::check);
         if self.password.expose().contains('\0') {
@@ -78,6 +84,17 @@ impl Config {
             });
         Ok((settings, tls))
     }
+}
+
+fn check_server_id(id: &str) -> Result<(), String> {
+    if id.is_empty() || id.contains(char::is_control) {
+        return Err(
+            "is empty or holds a control character, such as a newline at its end; \
+                    correct it, or leave it out"
+                .into(),
+        );
+    }
+    Ok(())
 }
 
 fn check_host(host: &str) -> Result<(), String> {

@@ -12,6 +12,7 @@ use windlass_sdk::{
 
 use super::config::APPLICATION_NAME;
 use super::inputs::{Config, DatabaseInputs};
+use super::mark::Mark;
 use super::names::{self, identifier, literal};
 use super::roles;
 use super::servers::Servers;
@@ -94,41 +95,8 @@ impl Kind for Database {
     }
 
     async fn observe(&self, request: &Request<Self>) -> Result<ObservationOf<Self>> {
-        let name = match request.external_name() {
-            None if request.deleting() => {
-                return Ok(Observation::absent().in_scope(self.0.scope(request.config()).await?));
-            }
-            Some(name) if request.deleting() => names::external(name)?.to_owned(),
-            _ => self.name(request)?,
-        };
-        let mut session = self.0.open(request.config()).await?;
-        let scope = session.scope().await?;
-        let Some(found) = read(&mut session, &name).await? else {
-            return Ok(Observation::absent_named(name).in_scope(scope));
-        };
-        let half_dropped = found.connection_limit == HALF_DROPPED;
-        let mut changes = Vec::new();
-        if !request.deleting() && !half_dropped {
-            changes = replacements(&mut session, &found, request.inputs()?).await?;
-            changes.extend(differs(
-                "owner",
-                &*found.owner,
-                request.inputs()?.owner.as_deref(),
-            ));
-            changes.extend(differs(
-                "connectionLimit",
-                found.connection_limit,
-                limit(request)?,
-            ));
-        }
-        let observation = Observation::found(Snapshot::new(name, found))
-            .in_scope(scope)
-            .with_diff(changes);
-        Ok(if half_dropped {
-            observation.not_ready("a DROP DATABASE was interrupted; drop the database again")
-        } else {
-            observation
-        })
+        let look = |name| self.look(request, name);
+        self.0.observe(request, self.name(request), look).await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
@@ -173,14 +141,15 @@ impl Kind for Database {
         if read(&mut session, template).await?.is_none() {
             return Err(missing("template database", template));
         }
+        let mark = Mark::of::<Self>(&name);
         if let Some(owner) = &inputs.owner {
             session.begin().await?;
             roles::act_for(&mut session, owner).await?;
-            session.commit().await.map_err(Error::no_effect)?;
+            session.commit(mark).await.map_err(Error::no_effect)?;
             sql.push(format!("OWNER {}", identifier(owner)));
         }
         self.0.leave(template);
-        session.run_alone(&sql.join(" ")).await?;
+        session.run_alone(mark, &sql.join(" ")).await?;
         // The database is made, so a failure to read it back must not fail the create.
         Ok(Progress::Done(match read(&mut session, &name).await {
             Ok(Some(found)) => Snapshot::new(name, found),
@@ -217,7 +186,7 @@ impl Kind for Database {
                 .await?;
             found.owner.clone_from(owner);
         }
-        session.commit().await?;
+        session.commit(Mark::of::<Self>(&name)).await?;
         Ok(Progress::Done(Snapshot::new(name, found)))
     }
 
@@ -252,11 +221,12 @@ impl Kind for Database {
         for visitor in visitors.iter().filter(|visitor| !visitor.can_be_ended) {
             roles::act_for(&mut session, &visitor.role).await?;
         }
-        session.commit().await?;
+        let mark = Mark::of::<Self>(name);
+        session.commit(mark).await?;
         self.0.leave(name);
         let options = if force { " WITH (FORCE)" } else { "" };
         let sql = format!("DROP DATABASE IF EXISTS {}{options}", identifier(name));
-        session.run_alone(&sql).await.map(Progress::Done)
+        session.run_alone(mark, &sql).await.map(Progress::Done)
     }
 
     async fn list(&self, config: &Config, _page_token: Option<&str>) -> Result<Page> {
@@ -280,10 +250,37 @@ impl Kind for Database {
 }
 
 impl Database {
+    async fn look(&self, request: &Request<Self>, name: String) -> Result<ObservationOf<Self>> {
+        names::external(&name)?;
+        let mut session = self.0.open(request.config()).await?;
+        let Some(found) = read(&mut session, &name).await? else {
+            return Ok(Observation::absent_named(name));
+        };
+        let half_dropped = found.connection_limit == HALF_DROPPED;
+        let mut changes = Vec::new();
+        if !request.deleting() && !half_dropped {
+            changes = replacements(&mut session, &found, request.inputs()?).await?;
+            changes.extend(differs(
+                "owner",
+                &*found.owner,
+                request.inputs()?.owner.as_deref(),
+            ));
+            changes.extend(differs(
+                "connectionLimit",
+                found.connection_limit,
+                limit(request)?,
+            ));
+        }
+        let observation = Observation::found(Snapshot::new(name, found)).with_diff(changes);
+        Ok(if half_dropped {
+            observation.not_ready("a DROP DATABASE was interrupted; drop the database again")
+        } else {
+            observation
+        })
+    }
+
     fn name(&self, request: &Request<Self>) -> Result<String> {
-        let declared = checked_inputs(self, request)?.name;
-        let name = request.external_name().or(declared.as_deref());
-        Ok(names::external(name.unwrap_or(&request.owner().name))?.to_owned())
+        names::resolve(request, checked_inputs(self, request)?.name.as_deref())
     }
 }
 

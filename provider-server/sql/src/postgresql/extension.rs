@@ -8,13 +8,12 @@ use windlass_sdk::{
 };
 
 use super::inputs::{Config, ExtensionInputs};
+use super::mark::Mark;
 use super::names::{self, InDatabase, identifier, literal};
 use super::servers::Servers;
 use super::session::Session;
 use super::{roles, schema};
-use crate::requests::{
-    Faults, already_exists, checked_inputs, differs, missing, name_to_delete, refusal, replaces,
-};
+use crate::requests::{already_exists, checked_inputs, differs, missing, name_to_delete, refusal};
 
 pub struct Extension(pub Servers);
 
@@ -47,44 +46,17 @@ impl Kind for Extension {
     }
 
     fn validate(&self, inputs: &ExtensionInputs, owner: &Owner) -> Validation {
-        let mut faults = Faults::default();
-        let name = inputs.name.as_ref().unwrap_or(&owner.name);
-        faults.check("database", Some(inputs.database.as_str()), names::check);
-        faults.check("name", Some(name.as_str()), names::check);
+        let mut faults = InDatabase::faults(&inputs.database, inputs.name.as_deref(), owner);
         faults.check("schema", inputs.schema.as_deref(), names::check);
         faults.check("version", inputs.version.as_deref(), names::check);
         faults.0.into()
     }
 
     async fn observe(&self, request: &Request<Self>) -> Result<ObservationOf<Self>> {
-        let scope = self.0.scope(request.config()).await?;
-        let id = match request.external_name() {
-            None if request.deleting() => return Ok(Observation::absent().in_scope(scope)),
-            Some(name) if request.deleting() => InDatabase::parse(name)?,
-            _ => self.id(request)?,
-        };
-        let found = match self.0.enter(request.config(), &id.database).await? {
-            Some(mut session) => read(&mut session, &id).await?,
-            None => None,
-        };
-        let Some(found) = found else {
-            return Ok(Observation::absent_named(id.external_name()).in_scope(scope));
-        };
-        let mut changes = Vec::new();
-        if !request.deleting() {
-            let inputs = request.inputs()?;
-            changes.extend(replaces("database", &id.database, Some(&inputs.database)));
-            changes.extend(replaces("name", &id.name, inputs.name.as_deref()));
-            changes.extend(differs("schema", &*found.schema, inputs.schema.as_deref()));
-            changes.extend(differs(
-                "version",
-                &*found.version,
-                inputs.version.as_deref(),
-            ));
-        }
-        Ok(Observation::found(Snapshot::new(id.external_name(), found))
-            .in_scope(scope)
-            .with_diff(changes))
+        let look = |name| self.look(request, name);
+        self.0
+            .observe(request, self.id(request).map(|id| id.external_name()), look)
+            .await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
@@ -150,17 +122,41 @@ impl Kind for Extension {
                 let sql = format!("DROP EXTENSION {} RESTRICT", identifier(&id.name));
                 session.run(&sql).await?;
             }
-            session.commit().await?;
+            session
+                .commit(Mark::of::<Self>(&id.external_name()))
+                .await?;
         }
         Ok(Progress::Done(()))
     }
 }
 
 impl Extension {
+    async fn look(&self, request: &Request<Self>, name: String) -> Result<ObservationOf<Self>> {
+        let id = InDatabase::parse(&name)?;
+        let found = match self.0.enter(request.config(), &id.database).await? {
+            Some(mut session) => read(&mut session, &id).await?,
+            None => None,
+        };
+        let Some(found) = found else {
+            return Ok(Observation::absent_named(name));
+        };
+        let mut changes = Vec::new();
+        if !request.deleting() {
+            let inputs = request.inputs()?;
+            changes = id.replacements(&inputs.database, inputs.name.as_deref());
+            changes.extend(differs("schema", &*found.schema, inputs.schema.as_deref()));
+            changes.extend(differs(
+                "version",
+                &*found.version,
+                inputs.version.as_deref(),
+            ));
+        }
+        Ok(Observation::found(Snapshot::new(id.external_name(), found)).with_diff(changes))
+    }
+
     fn id(&self, request: &Request<Self>) -> Result<InDatabase> {
         let inputs = checked_inputs(self, request)?;
-        let name = inputs.name.as_ref().unwrap_or(&request.owner().name);
-        InDatabase::resolve(request.external_name(), &inputs.database, name)
+        InDatabase::resolve(request, &inputs.database, inputs.name.as_deref())
     }
 }
 
@@ -186,6 +182,8 @@ async fn require_schema(session: &mut Session, name: &str) -> Result<()> {
 async fn commit(session: &mut Session, id: &InDatabase) -> Result<Progress<SnapshotOf<Extension>>> {
     let found = read(session, id).await?;
     let found = found.ok_or_else(|| missing("extension", &id.name))?;
-    session.commit().await?;
+    session
+        .commit(Mark::of::<Extension>(&id.external_name()))
+        .await?;
     Ok(Progress::Done(Snapshot::new(id.external_name(), found)))
 }

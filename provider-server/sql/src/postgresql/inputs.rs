@@ -16,6 +16,8 @@ pub struct Config {
     pub host: String,
     /// The TCP port. Default: 5432.
     pub port: Option<NonZeroU16>,
+    /// Tells the server from its clones, which share its system identifier. Default: host:port, with the host in lower case. When the server moves, set this to its old host:port in the same edit.
+    pub server_id: Option<String>,
     /// The admin role. It needs CREATEDB and CREATEROLE, and need not be a superuser.
     pub username: String,
     /// The admin's password.
@@ -139,7 +141,7 @@ pub struct GrantInputs {
     /// The schema that the privileges are on, or in. Needed unless objectType is database.
     #[schemars(transform = marks::immutable)]
     pub schema: Option<String>,
-    /// The tables or sequences, by name. Empty or left out means all that are in the schema.
+    /// The tables or sequences, by name. Left out, it means all that are in the schema. It cannot be empty.
     #[schemars(transform = marks::set)]
     pub objects: Option<Vec<String>>,
     /// The privileges. ALL means each one that the server has for this objectType.

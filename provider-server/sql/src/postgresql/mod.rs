@@ -5,6 +5,7 @@ mod database;
 mod extension;
 mod grant;
 mod inputs;
+mod mark;
 mod names;
 mod roles;
 mod schema;
@@ -40,6 +41,7 @@ impl Provider for PostgreSql {
     }
 
     async fn check_config(&self, config: &Config) -> Result<()> {
-        self.servers.open(config).await?.scope().await.map(drop)
+        let mut session = self.servers.open(config).await?;
+        session.scope(config).await.map(drop)
     }
 }

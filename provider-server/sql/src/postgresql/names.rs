@@ -1,10 +1,10 @@
 //! Which names are accepted, and how they are written in SQL.
 
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
-use windlass_sdk::{Code, Error, Result};
+use windlass_sdk::{Change, Code, Error, Kind, Owner, Request, Result};
 
 use crate::compound;
-use crate::requests::refusal;
+use crate::requests::{Faults, refusal, replaces};
 
 /// The server cuts longer names short, so two of them could mean one thing.
 const MAX_BYTES: usize = 63;
@@ -41,6 +41,12 @@ pub fn external(name: &str) -> Result<&str> {
     Ok(name)
 }
 
+/// Names a database or a role: the recorded name if there is one, and otherwise the declared one.
+pub fn resolve<K: Kind>(request: &Request<K>, declared: Option<&str>) -> Result<String> {
+    let name = request.external_name().or(declared);
+    Ok(external(name.unwrap_or(&request.owner().name))?.to_owned())
+}
+
 pub fn malformed(form: &str) -> Error {
     refusal(
         Code::InvalidArgument,
@@ -69,8 +75,29 @@ impl InDatabase {
     }
 
     /// The recorded name if there is one, and otherwise the declared one.
-    pub fn resolve(recorded: Option<&str>, database: &str, name: &str) -> Result<Self> {
-        Self::parse(recorded.unwrap_or(&compound::join(&[database, name])))
+    pub fn resolve<K: Kind>(
+        request: &Request<K>,
+        database: &str,
+        name: Option<&str>,
+    ) -> Result<Self> {
+        let declared = compound::join(&[database, name.unwrap_or(&request.owner().name)]);
+        Self::parse(request.external_name().unwrap_or(&declared))
+    }
+
+    pub fn faults(database: &str, name: Option<&str>, owner: &Owner) -> Faults {
+        let mut faults = Faults::default();
+        faults.check("database", Some(database), check);
+        faults.check("name", name.or(Some(&owner.name)), check);
+        faults
+    }
+
+    /// How the inputs name something else.
+    pub fn replacements(&self, database: &str, name: Option<&str>) -> Vec<Change> {
+        let database = replaces("database", &self.database, Some(database));
+        database
+            .into_iter()
+            .chain(replaces("name", &self.name, name))
+            .collect()
     }
 
     pub fn external_name(&self) -> String {

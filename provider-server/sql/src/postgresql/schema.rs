@@ -8,13 +8,12 @@ use windlass_sdk::{
 };
 
 use super::inputs::{Config, SchemaInputs};
+use super::mark::Mark;
 use super::names::{self, InDatabase, identifier};
 use super::roles;
 use super::servers::Servers;
 use super::session::Session;
-use crate::requests::{
-    Faults, already_exists, checked_inputs, differs, missing, name_to_delete, replaces,
-};
+use crate::requests::{already_exists, checked_inputs, differs, missing, name_to_delete};
 
 pub struct Schema(pub Servers);
 
@@ -43,38 +42,16 @@ impl Kind for Schema {
     }
 
     fn validate(&self, inputs: &SchemaInputs, owner: &Owner) -> Validation {
-        let mut faults = Faults::default();
-        let name = inputs.name.as_ref().unwrap_or(&owner.name);
-        faults.check("database", Some(inputs.database.as_str()), names::check);
-        faults.check("name", Some(name.as_str()), names::check);
+        let mut faults = InDatabase::faults(&inputs.database, inputs.name.as_deref(), owner);
         faults.check("owner", inputs.owner.as_deref(), names::check);
         faults.0.into()
     }
 
     async fn observe(&self, request: &Request<Self>) -> Result<ObservationOf<Self>> {
-        let scope = self.0.scope(request.config()).await?;
-        let id = match request.external_name() {
-            None if request.deleting() => return Ok(Observation::absent().in_scope(scope)),
-            Some(name) if request.deleting() => InDatabase::parse(name)?,
-            _ => self.id(request)?,
-        };
-        let owner = match self.0.enter(request.config(), &id.database).await? {
-            Some(mut session) => owner_of(&mut session, &id.name).await?,
-            None => None,
-        };
-        let Some(owner) = owner else {
-            return Ok(Observation::absent_named(id.external_name()).in_scope(scope));
-        };
-        let mut changes = Vec::new();
-        if !request.deleting() {
-            let inputs = request.inputs()?;
-            changes.extend(replaces("database", &id.database, Some(&inputs.database)));
-            changes.extend(replaces("name", &id.name, inputs.name.as_deref()));
-            changes.extend(differs("owner", &*owner, inputs.owner.as_deref()));
-        }
-        Ok(Observation::found(snapshot(id, owner))
-            .in_scope(scope)
-            .with_diff(changes))
+        let look = |name| self.look(request, name);
+        self.0
+            .observe(request, self.id(request).map(|id| id.external_name()), look)
+            .await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
@@ -93,7 +70,9 @@ impl Kind for Schema {
             identifier(owner)
         );
         session.run(&sql).await?;
-        session.commit().await?;
+        session
+            .commit(Mark::of::<Self>(&id.external_name()))
+            .await?;
         Ok(Progress::Done(snapshot(id, owner.clone())))
     }
 
@@ -114,7 +93,9 @@ impl Kind for Schema {
             );
             session.run(&sql).await?;
         }
-        session.commit().await?;
+        session
+            .commit(Mark::of::<Self>(&id.external_name()))
+            .await?;
         Ok(Progress::Done(snapshot(id, owner.clone())))
     }
 
@@ -127,17 +108,36 @@ impl Kind for Schema {
                 let sql = format!("DROP SCHEMA {} RESTRICT", identifier(&id.name));
                 session.run(&sql).await?;
             }
-            session.commit().await?;
+            session
+                .commit(Mark::of::<Self>(&id.external_name()))
+                .await?;
         }
         Ok(Progress::Done(()))
     }
 }
 
 impl Schema {
+    async fn look(&self, request: &Request<Self>, name: String) -> Result<ObservationOf<Self>> {
+        let id = InDatabase::parse(&name)?;
+        let owner = match self.0.enter(request.config(), &id.database).await? {
+            Some(mut session) => owner_of(&mut session, &id.name).await?,
+            None => None,
+        };
+        let Some(owner) = owner else {
+            return Ok(Observation::absent_named(name));
+        };
+        let mut changes = Vec::new();
+        if !request.deleting() {
+            let inputs = request.inputs()?;
+            changes = id.replacements(&inputs.database, inputs.name.as_deref());
+            changes.extend(differs("owner", &*owner, inputs.owner.as_deref()));
+        }
+        Ok(Observation::found(snapshot(id, owner)).with_diff(changes))
+    }
+
     fn id(&self, request: &Request<Self>) -> Result<InDatabase> {
         let inputs = checked_inputs(self, request)?;
-        let name = inputs.name.as_ref().unwrap_or(&request.owner().name);
-        InDatabase::resolve(request.external_name(), &inputs.database, name)
+        InDatabase::resolve(request, &inputs.database, inputs.name.as_deref())
     }
 }
 

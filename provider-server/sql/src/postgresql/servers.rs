@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use windlass_sdk::{Code, Result};
+use windlass_sdk::{Code, Kind, Observation, ObservationOf, Request, Result};
 
 use super::config::Fingerprint;
 use super::inputs::Config;
+use super::mark::Mark;
 use super::session::Session;
 use crate::pool::{Lease, Limits, Pool};
 use crate::requests::{missing, refusal};
@@ -37,8 +38,31 @@ impl Servers {
         self.lease(config, config.database()).await
     }
 
-    pub async fn scope(&self, config: &Config) -> Result<String> {
-        self.open(config).await?.scope().await
+    /// Observes with `look`, unless a change to the resource may still land, and adds the scope.
+    /// `name` is the external name that a request with valid inputs means. A delete needs none.
+    pub async fn observe<K, F>(
+        &self,
+        request: &Request<K>,
+        name: Result<String>,
+        look: impl FnOnce(String) -> F,
+    ) -> Result<ObservationOf<K>>
+    where
+        K: Kind<Config = Config>,
+        F: Future<Output = Result<ObservationOf<K>>>,
+    {
+        let name = if request.deleting() {
+            request.external_name().map(str::to_owned)
+        } else {
+            Some(name?)
+        };
+        let mut session = self.open(request.config()).await?;
+        let scope = session.scope(request.config()).await?;
+        let Some(name) = name else {
+            return Ok(Observation::absent().in_scope(scope));
+        };
+        Mark::of::<K>(&name).require_unheld(&mut session).await?;
+        drop(session);
+        Ok(look(name).await?.in_scope(scope))
     }
 
     /// A session in `database`, or `None` if the server says that there is no such database.

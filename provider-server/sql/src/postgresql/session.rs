@@ -12,6 +12,7 @@ use tokio_postgres::{Client, Row};
 use windlass_sdk::{Code, Error, Result};
 
 use super::inputs::Config;
+use super::mark::Mark;
 use crate::pool::Connection;
 use crate::requests::refusal;
 
@@ -72,11 +73,11 @@ impl Session {
         Ok(session)
     }
 
-    /// Names the server. Its physical replicas share this, so it survives a failover.
-    pub async fn scope(&mut self) -> Result<String> {
+    /// Names the server. The system identifier alone would not tell it from a clone.
+    pub async fn scope(&mut self, config: &Config) -> Result<String> {
         let sql = "SELECT system_identifier::text FROM pg_control_system()";
         match self.one(sql, &[]).await {
-            Ok(row) => Ok(row.get(0)),
+            Ok(row) => Ok(format!("{}/{}", row.get::<_, &str>(0), config.server_id())),
             Err(error) if error.code() == Code::PermissionDenied => Err(refusal(
                 Code::FailedPrecondition,
                 "the admin cannot identify the server; in the config's database, \
@@ -124,18 +125,42 @@ impl Session {
             .map_err(Error::no_effect)
     }
 
-    pub async fn commit(&mut self) -> Result<()> {
+    /// Like [`Session::run`], but the transaction outlives a refusal, which is the inner error.
+    pub async fn attempt(&mut self, sql: &str) -> Result<Result<()>> {
+        self.run("SAVEPOINT attempt").await?;
+        let Err(refused) = self.run(sql).await else {
+            return self.run("RELEASE attempt").await.map(Ok);
+        };
+        match self.run("ROLLBACK TO attempt; RELEASE attempt").await {
+            Ok(()) => Ok(Err(refused)),
+            Err(_) => Err(refused),
+        }
+    }
+
+    /// Commits a change to the resource that has this mark.
+    pub async fn commit(&mut self, mark: Mark) -> Result<()> {
+        self.run(&format!("SELECT pg_advisory_xact_lock_shared({})", mark.0))
+            .await?;
         self.execute("COMMIT", STATEMENT_TIMEOUT).await?;
         self.unfinished = false;
         Ok(())
     }
 
     /// Runs a statement that cannot be in a transaction and may copy or remove many files.
-    pub async fn run_alone(&mut self, sql: &str) -> Result<()> {
-        // The longer timeout must not pass to the connection's next user.
+    pub async fn run_alone(&mut self, mark: Mark, sql: &str) -> Result<()> {
+        // Neither the timeouts nor the lock may pass to the connection's next user.
         self.unfinished = true;
-        self.run("SET statement_timeout = '30min'").await?;
-        self.execute(sql, LONG_STATEMENT_TIMEOUT).await
+        // The idle timeout frees the lock if our host vanishes without closing the connection.
+        let prepare = format!(
+            "SET statement_timeout = '30min'; SET idle_session_timeout = '60s'; \
+             SELECT pg_advisory_lock_shared({})",
+            mark.0
+        );
+        self.run(&prepare).await?;
+        let outcome = self.execute(sql, LONG_STATEMENT_TIMEOUT).await;
+        // Closing frees it too, but maybe only after the next observation has looked.
+        let _ = self.run("SELECT pg_advisory_unlock_all()").await;
+        outcome
     }
 
     async fn execute(&mut self, sql: &str, patience: Duration) -> Result<()> {

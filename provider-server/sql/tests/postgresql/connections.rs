@@ -96,6 +96,7 @@ async fn a_faulty_config_names_its_field_and_never_blames_the_inputs() {
         ("host", "127.0.0.1\n", Code::FailedPrecondition, "newline"),
         ("host", socket_directory, Code::FailedPrecondition, "socket"),
         ("username", "admin\n", Code::FailedPrecondition, "newline"),
+        ("serverId", "a\n", Code::FailedPrecondition, "newline"),
         ("password", "wrong", Code::Unauthenticated, "password"),
         ("password", "wrong\n", Code::Unauthenticated, "newline"),
         (
@@ -124,12 +125,6 @@ async fn a_stopped_server_is_an_error_and_keeps_its_scope() {
     let mut world = World::start().await;
     let mut database = world.ready("Database", "shop", json!({})).await;
     let scope = database.observe().await.unwrap().scope;
-    assert_eq!(
-        scope,
-        world
-            .sql("postgres", "SELECT (pg_control_system()).system_identifier")
-            .await
-    );
 
     world.postgres.stop().await;
     assert_eq!(
@@ -150,9 +145,28 @@ async fn a_stopped_server_is_an_error_and_keeps_its_scope() {
     database.delete().await;
 
     world.use_superuser();
-    world.config["host"] = json!("localhost");
     let other = world.object("Schema", "s", json!({"database": "none"}));
     assert_eq!(other.observe().await.unwrap().scope, scope);
+}
+
+#[tokio::test]
+async fn one_system_identifier_at_two_addresses_is_two_servers_unless_the_config_says_otherwise() {
+    let world = World::start().await;
+    let scope = async |host: &str, server_id: Option<&str>| {
+        let mut object = world.object("Database", "shop", json!({}));
+        object.config["host"] = json!(host);
+        object.config["serverId"] = json!(server_id);
+        object.observe().await.unwrap().scope
+    };
+    let identifier = "SELECT (pg_control_system()).system_identifier";
+    let identifier = world.sql("postgres", identifier).await;
+    let address = format!("127.0.0.1:{}", world.postgres.port());
+    let first = scope("127.0.0.1", None).await;
+    assert_eq!(first, format!("{identifier}/{address}"));
+    let second = scope("localhost", None).await;
+    assert_ne!(second, first);
+    assert_eq!(scope("LocalHost", None).await, second);
+    assert_eq!(scope("localhost", Some(&address)).await, first);
 }
 
 #[tokio::test]

@@ -223,6 +223,13 @@ async fn bad_inputs_are_refused_by_field() {
         ("Grant", grant(json!({"objects": ["t"]})), "objects"),
         (
             "Grant",
+            grant(
+                json!({"objectType": "table", "schema": "public", "privileges": ["ALL"], "objects": []}),
+            ),
+            "objects",
+        ),
+        (
+            "Grant",
             grant(json!({"objectType": "table", "privileges": ["ALL"]})),
             "schema",
         ),

@@ -5,7 +5,7 @@ use windlass_proto::v1::Code;
 use crate::harness::{World, assert_refused};
 
 /// The database `shop` and its schemas `a` and `b`, owned by `boss`, and the role `reader`.
-async fn shop() -> World {
+pub async fn shop() -> World {
     let world = World::start().await;
     for name in ["boss", "reader"] {
         world.ready("User", name, json!({"login": false})).await;
@@ -17,7 +17,7 @@ async fn shop() -> World {
     world
 }
 
-async fn as_boss(world: &World, sql: &str) {
+pub async fn as_boss(world: &World, sql: &str) {
     world.sql("shop", &format!("SET ROLE boss; {sql}")).await;
 }
 
@@ -25,7 +25,7 @@ fn on_database(role: &str, privileges: &[&str]) -> Value {
     json!({"role": role, "database": "shop", "objectType": "database", "privileges": privileges})
 }
 
-fn in_schema(object_type: &str, schema: &str, privileges: &[&str]) -> Value {
+pub fn in_schema(object_type: &str, schema: &str, privileges: &[&str]) -> Value {
     json!({
         "role": "reader", "database": "shop", "objectType": object_type, "schema": schema,
         "privileges": privileges,
@@ -41,7 +41,7 @@ async fn database_acl(world: &World) -> String {
         .await
 }
 
-async fn reader_may(world: &World, privilege: &str, table: &str) -> bool {
+pub async fn reader_may(world: &World, privilege: &str, table: &str) -> bool {
     let sql = format!("SELECT has_table_privilege('reader', '{table}', '{privilege}')");
     world.sql("shop", &sql).await == "t"
 }

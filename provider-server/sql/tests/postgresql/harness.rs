@@ -1,11 +1,13 @@
 //! A server, a provider, and objects that remember what a reconciler would.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::runtime::Handle;
 use tonic::transport::Channel;
 use windlass_devkit::{Login, Postgres};
 use windlass_proto::v1::provider_service_client::ProviderServiceClient;
@@ -32,12 +34,8 @@ impl World {
         let postgres = Postgres::start(dir.path()).await.unwrap();
         let logged = "ALTER ROLE admin SET log_statement = 'all'";
         postgres.sql(logged).await.unwrap();
-        let address = format!("unix://{}", dir.path().join("provider.sock").display());
-        let server = Server::new(PostgreSql::default());
-        let listening = server.bind(&address.parse().unwrap()).await.unwrap();
-        tokio::spawn(listening.serve(std::future::pending()));
         Self {
-            client: Client::connect(address).await.unwrap(),
+            client: serve(dir.path(), &Handle::current()).await,
             config: json!({
                 "host": Postgres::HOST,
                 "port": postgres.port(),
@@ -48,6 +46,11 @@ impl World {
             postgres,
             dir,
         }
+    }
+
+    /// Another provider, which dies with its runtime.
+    pub async fn provider_on(&self, runtime: &Handle) -> Client {
+        serve(self.dir.path(), runtime).await
     }
 
     pub fn use_superuser(&mut self) {
@@ -166,6 +169,17 @@ impl World {
     }
 }
 
+async fn serve(dir: &Path, runtime: &Handle) -> Client {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let socket = dir.join(format!("{}.sock", NEXT.fetch_add(1, Ordering::Relaxed)));
+    let address = format!("unix://{}", socket.display());
+    let parsed = address.parse().unwrap();
+    let bind = async move { Server::new(PostgreSql::default()).bind(&parsed).await };
+    let listening = runtime.spawn(bind).await.unwrap().unwrap();
+    runtime.spawn(listening.serve(std::future::pending()));
+    Client::connect(address).await.unwrap()
+}
+
 impl Drop for World {
     fn drop(&mut self) {
         self.postgres.process().kill();
@@ -175,7 +189,7 @@ impl Drop for World {
 
 #[derive(Clone)]
 pub struct Object {
-    client: Client,
+    pub client: Client,
     pub config: Value,
     pub inputs: Value,
     pub resource: v1::Resource,
@@ -240,11 +254,15 @@ impl Object {
     }
 
     pub async fn update(&mut self) -> Result<(), v1::Failed> {
+        self.send_update(self.drift().await).await
+    }
+
+    pub async fn send_update(&mut self, changed_paths: Vec<String>) -> Result<(), v1::Failed> {
         let operation = operation();
         let request = v1::UpdateRequest {
             resource: Some(self.request(true)),
             operation: Some(operation.clone()),
-            changed_paths: self.drift().await,
+            changed_paths,
         };
         let answer = self.client.update(request).await;
         self.settle(&operation, answer.map(|a| a.into_inner().outcome))
@@ -289,7 +307,12 @@ impl Object {
         let done = loop {
             match status {
                 Status::Done(done) => break done,
-                Status::Failed(failed) => return Err(failed),
+                Status::Failed(failed) => {
+                    let partial = failed.partial.clone().unwrap_or_default();
+                    self.resource.state = partial.state.or(self.resource.state.take());
+                    self.secrets.extend(partial.secret_outputs);
+                    return Err(failed);
+                }
                 Status::Unknown(_) => panic!("the provider forgot a running operation"),
                 Status::Running(_) => {}
             }
@@ -329,6 +352,13 @@ pub fn assert_refused(result: Result<(), v1::Failed>, code: Code, text: &str) {
         failed.no_effect && failed.message.contains(text),
         "{failed:?}"
     );
+}
+
+#[track_caller]
+pub fn assert_partly_done(result: Result<(), v1::Failed>, texts: &[&str]) {
+    let failed = result.unwrap_err();
+    let explains = texts.iter().all(|text| failed.message.contains(text));
+    assert!(!failed.no_effect && explains, "{failed:?}");
 }
 
 pub async fn wait_until(holds: impl AsyncFn() -> bool) {

@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod connections;
+mod crashes;
 mod databases;
 mod grants;
 mod harness;
+mod revokes;
 mod schemas;
 mod users;

@@ -1,7 +1,7 @@
 use serde_json::json;
 use windlass_proto::v1::Code;
 
-use crate::harness::{Object, World, assert_refused};
+use crate::harness::{Object, World, assert_partly_done, assert_refused};
 
 async fn published_password(user: &Object) -> Option<String> {
     let mut snapshot = user.observe().await.unwrap().snapshot.unwrap();
@@ -164,7 +164,7 @@ async fn memberships_change_by_their_difference() {
     );
 
     world.sql("postgres", "GRANT a TO app").await;
-    assert_refused(user.update().await, Code::PermissionDenied, "granted by");
+    assert_partly_done(user.update().await, &["granted by"]);
     user.config["username"] = json!("postgres");
     user.config["password"] = json!(world.postgres.superuser().password);
     user.repair(&["memberOf"]).await;
@@ -200,4 +200,113 @@ async fn neither_the_admin_nor_a_role_in_use_is_dropped() {
     );
     database.delete().await;
     user.delete().await;
+}
+
+#[tokio::test]
+async fn what_cannot_be_changed_keeps_no_password_login_or_other_membership_alive() {
+    let world = World::start().await;
+    for name in ["kept", "left"] {
+        world.ready("User", name, json!({"login": false})).await;
+    }
+    let inputs = json!({"password": "old", "memberOf": ["left"]});
+    let mut user = world.ready("User", "app", inputs).await;
+    let by_hand = "GRANT kept TO app; ALTER ROLE admin NOCREATEDB";
+    world.sql("postgres", by_hand).await;
+
+    user.inputs = json!({"password": "new", "memberOf": ["absent"], "createDatabase": true});
+    let texts = ["CREATEDB", r#"role "absent""#, "granted by"];
+    assert_partly_done(user.update().await, &texts);
+    assert_eq!(user.secrets["password"], "new");
+    assert!(world.can_log_in("app", "new").await && !world.can_log_in("app", "old").await);
+    let member = "SELECT pg_has_role('app', 'left', 'MEMBER')";
+    assert_eq!(world.sql("postgres", member).await, "f");
+
+    // The reconciler reports the password as changed until an update succeeds.
+    user.inputs = json!({});
+    user.resource.changed_secret_paths = vec!["password".into()];
+    assert_partly_done(user.update().await, &["granted by"]);
+    let generated = user.secrets["password"].clone();
+    assert_partly_done(user.update().await, &["granted by"]);
+    assert!(generated != "new" && user.secrets["password"] == generated);
+    assert!(world.can_log_in("app", &generated).await);
+
+    user.inputs = json!({"login": false});
+    assert_partly_done(user.update().await, &["granted by"]);
+    assert!(!world.can_log_in("app", &generated).await);
+    assert_eq!(user.drift().await, ["memberOf"]);
+}
+
+#[tokio::test]
+async fn powers_given_by_hand_are_drift_that_may_take_a_superuser() {
+    let mut world = World::start().await;
+    let user = world.ready("User", "app", json!({})).await;
+    world.use_superuser();
+    for (keyword, path) in [
+        ("SUPERUSER", "superuser"),
+        ("REPLICATION", "replication"),
+        ("BYPASSRLS", "bypassRls"),
+    ] {
+        let mut user = user.clone();
+        let by_hand = format!("ALTER ROLE app {keyword}");
+        world.sql("postgres", &by_hand).await;
+        let remedy = format!(r#"have a superuser run `ALTER ROLE "app" NO{keyword}`"#);
+        let observed = user.observe().await.unwrap();
+        assert!(observed.not_ready_reason.contains(&remedy));
+        assert!(user.update().await.unwrap_err().message.contains(&remedy));
+        user.config = world.config.clone();
+        user.repair(&[path]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_role_with_powers_is_not_adopted_changed_or_dropped() {
+    let mut world = World::start().await;
+    world.use_superuser();
+    let mut replaced = world.ready("User", "root", json!({})).await;
+    let by_hand = "DROP ROLE root; CREATE ROLE root SUPERUSER LOGIN PASSWORD 'own';
+        CREATE ROLE standby REPLICATION; CREATE ROLE team";
+    world.sql("postgres", by_hand).await;
+    let mut adopter = world.object("User", "x", json!({}));
+    adopter.resource.external_name = "standby".into();
+    for user in [&mut replaced, &mut adopter] {
+        let text = "leaves it alone";
+        assert!(user.observe().await.unwrap_err().message().contains(text));
+        assert_refused(
+            user.send_update(vec![]).await,
+            Code::FailedPrecondition,
+            text,
+        );
+        assert_refused(user.try_delete(false).await, Code::FailedPrecondition, text);
+    }
+    assert!(world.can_log_in("root", "own").await);
+    assert!(
+        world
+            .list("User")
+            .await
+            .iter()
+            .all(|(name, _)| name != "standby")
+    );
+
+    // A role that was adopted without powers is ours, even if it never needed an update.
+    let mut group = world.object("User", "team", json!({"login": false}));
+    group.resource.state = group.observe().await.unwrap().snapshot.unwrap().state;
+    world.sql("postgres", "ALTER ROLE team SUPERUSER").await;
+    group.repair(&["superuser"]).await;
+}
+
+#[tokio::test]
+async fn no_password_is_generated_for_a_user_that_becomes_a_group() {
+    let world = World::start().await;
+    let mut user = world
+        .ready("User", "app", json!({"password": "given"}))
+        .await;
+    user.inputs = json!({"login": false});
+    user.resource.changed_secret_paths = vec!["password".into()];
+    let sent = world.statements(user.repair(&["login"])).await;
+    assert_eq!(sent, [r#"ALTER ROLE "app" NOLOGIN"#]);
+    assert_eq!(user.secrets["password"], "given");
+
+    user.inputs = json!({});
+    user.repair(&["login", "password"]).await;
+    assert!(!world.can_log_in("app", "given").await);
 }

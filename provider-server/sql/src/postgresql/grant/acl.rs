@@ -1,23 +1,26 @@
-//! Reads access control lists, and sends the statements that change them.
+//! Reads access control lists.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tokio_postgres::types::Type;
-use windlass_sdk::{Code, Error, Result};
+use windlass_sdk::{Error, Result};
 
 use super::target::Target;
 use crate::postgresql::inputs::{ObjectType, Privilege};
-use crate::postgresql::names::{PUBLIC, identifier};
+use crate::postgresql::names::PUBLIC;
 use crate::postgresql::session::Session;
 use crate::postgresql::{roles, schema};
-use crate::privileges::{Holdings, Plan, Right, Rights, rights};
-use crate::requests::{missing, refusal};
+use crate::privileges::{Holdings, Right, Rights, rights};
+use crate::requests::missing;
 
 /// What a role holds on the objects of a target. Default privileges count as one object, which has
 /// the schema's name and belongs to the creator.
 pub struct Acl {
     /// Each object's owner.
     pub owners: BTreeMap<String, String>,
+    pub oids: BTreeMap<String, u32>,
+    /// Who gave each revocable right: the owner, the admin, or both.
+    pub grantors: BTreeMap<Right<Privilege>, BTreeSet<String>>,
     pub holdings: Holdings<Privilege>,
 }
 
@@ -65,16 +68,16 @@ fn privilege(of: ObjectType, keyword: &str) -> Option<Privilege> {
         .find(|known| known.keyword() == keyword)
 }
 
-/// A query for each object's name, owner and list. A NULL list stands for the built-in default.
+/// A query for each object's OID, name, owner and list. A NULL list stands for the built-in default.
 fn objects_query(target: &Target) -> String {
     let (default_code, code, relation_kinds) = match target.object_type {
         ObjectType::Database => {
-            return "SELECT datname, datdba, coalesce(datacl, acldefault('d', datdba))
+            return "SELECT oid, datname, datdba, coalesce(datacl, acldefault('d', datdba))
                     FROM pg_database WHERE datname = $2"
                 .into();
         }
         ObjectType::Schema => {
-            return "SELECT nspname, nspowner, coalesce(nspacl, acldefault('n', nspowner))
+            return "SELECT oid, nspname, nspowner, coalesce(nspacl, acldefault('n', nspowner))
                     FROM pg_namespace WHERE nspname = $2"
                 .into();
         }
@@ -83,7 +86,7 @@ fn objects_query(target: &Target) -> String {
     };
     if target.creator().is_some() {
         return format!(
-            "SELECT nspname, r.oid, defaclacl FROM pg_namespace n CROSS JOIN pg_roles r
+            "SELECT n.oid, nspname, r.oid, defaclacl FROM pg_namespace n CROSS JOIN pg_roles r
              LEFT JOIN pg_default_acl ON defaclnamespace = n.oid AND defaclrole = r.oid
                  AND defaclobjtype = '{default_code}'
              WHERE nspname = $2 AND rolname = $3"
@@ -91,7 +94,7 @@ fn objects_query(target: &Target) -> String {
     }
     // What an extension brings usually belongs to a superuser, so "all" leaves it out.
     format!(
-        "SELECT relname, relowner, coalesce(relacl, acldefault('{code}', relowner))
+        "SELECT c.oid, relname, relowner, coalesce(relacl, acldefault('{code}', relowner))
          FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
          WHERE nspname = $2 AND relkind IN ({relation_kinds})
              AND (relname = ANY ($4) OR $5 AND NOT EXISTS (
@@ -110,8 +113,9 @@ impl Acl {
     ) -> Result<Self> {
         let sql = format!(
             "SELECT o.name::text, pg_get_userbyid(o.owner)::text, a.privilege_type, a.is_grantable,
-                    a.grantor = o.owner OR pg_get_userbyid(a.grantor) = current_user
-             FROM ({}) AS o (name, owner, acl)
+                    a.grantor = o.owner OR pg_get_userbyid(a.grantor) = current_user,
+                    pg_get_userbyid(a.grantor)::text, o.id
+             FROM ({}) AS o (id, name, owner, acl)
              LEFT JOIN LATERAL aclexplode(o.acl) a ON a.grantee = CASE WHEN $1 = '{PUBLIC}' THEN 0
                  ELSE (SELECT oid FROM pg_roles WHERE rolname = $1) END",
             objects_query(target)
@@ -125,11 +129,13 @@ impl Acl {
             (&named as _, Type::TEXT_ARRAY),
             (&all as _, Type::BOOL),
         ];
-        let mut owners = BTreeMap::new();
-        let (mut held, mut revocable) = (Rights::new(), Rights::new());
+        let (mut owners, mut oids) = (BTreeMap::new(), BTreeMap::new());
+        let mut held = Rights::new();
+        let mut grantors: BTreeMap<_, BTreeSet<String>> = BTreeMap::new();
         for row in session.query(&sql, &parameters).await? {
             let (object, owner): (&str, &str) = (row.get(0), row.get(1));
             owners.insert(object.to_owned(), owner.to_owned());
+            oids.insert(object.to_owned(), row.get(6));
             let keyword: Option<&str> = row.get(2);
             let Some(privilege) = keyword.and_then(|word| privilege(target.object_type, word))
             else {
@@ -140,155 +146,17 @@ impl Acl {
             let found = || rights(object, privilege, is_owner || row.get(3));
             held.extend(found());
             if !is_owner && row.get(4) {
-                revocable.extend(found());
+                for right in found() {
+                    grantors.entry(right).or_default().insert(row.get(5));
+                }
             }
         }
+        let revocable = grantors.keys().cloned().collect();
         Ok(Self {
             owners,
+            oids,
+            grantors,
             holdings: Holdings { held, revocable },
         })
-    }
-
-    /// Sends the plan's statements, and fails unless each one took full effect.
-    pub async fn change(
-        &self,
-        session: &mut Session,
-        target: &Target,
-        plan: &Plan<Privilege>,
-    ) -> Result<()> {
-        if plan.is_empty() {
-            return Ok(());
-        }
-        for (owner, statements) in self.statements(target, plan) {
-            // Acting as the owner fixes who the grantor is, and only the grantor can revoke.
-            let as_owner =
-                !owner_is_implied(session).await? && roles::act_for(session, owner).await?;
-            if as_owner {
-                session
-                    .run(&format!("SET LOCAL ROLE {}", identifier(owner)))
-                    .await?;
-            }
-            for statement in statements {
-                session.run(&statement).await?;
-            }
-            if as_owner {
-                session.run("SET LOCAL role TO DEFAULT").await?;
-            }
-        }
-
-        // Without the right to grant, the server only warns that "no privileges were granted".
-        let named: Vec<&str> = self.owners.keys().map(String::as_str).collect();
-        let after = Self::read(session, target, &named, false).await?.holdings;
-        let ungranted = plan
-            .grant
-            .difference(&after.held)
-            .map(|right| ("grant", right));
-        let unrevoked = plan
-            .revoke
-            .intersection(&after.revocable)
-            .map(|right| ("revoke", right));
-        match ungranted.chain(unrevoked).next() {
-            None => Ok(()),
-            Some((verb, right)) => Err(refusal(
-                Code::PermissionDenied,
-                format!(
-                    "the admin may not {verb} {} on {} {:?}; make it a member of the owner, {:?}",
-                    right.privilege.keyword(),
-                    target.object_type.word(),
-                    right.object,
-                    self.owners[&right.object],
-                ),
-            )),
-        }
-    }
-
-    /// The statements for each owner's objects. Objects that need the same change share one.
-    fn statements(&self, target: &Target, plan: &Plan<Privilege>) -> BTreeMap<&str, Vec<String>> {
-        // Granting the option grants the privilege, and revoking the privilege revokes the option.
-        let grants = plan
-            .grant
-            .iter()
-            .filter_map(|right| match right.grant_option {
-                true => Some((Verb::GrantWithOption, right)),
-                false if plan.grant.contains(&right.with_grant_option(true)) => None,
-                false => Some((Verb::Grant, right)),
-            });
-        let revokes = plan
-            .revoke
-            .iter()
-            .filter_map(|right| match right.grant_option {
-                false => Some((Verb::Revoke, right)),
-                true if plan.revoke.contains(&right.with_grant_option(false)) => None,
-                true => Some((Verb::RevokeOption, right)),
-            });
-        let mut by_object: BTreeMap<_, Vec<String>> = BTreeMap::new();
-        for (
-            verb,
-            Right {
-                object, privilege, ..
-            },
-        ) in grants.chain(revokes)
-        {
-            by_object
-                .entry((verb, object))
-                .or_default()
-                .push(privilege.keyword());
-        }
-        let mut by_change: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-        for ((verb, object), privileges) in by_object {
-            let change = (&*self.owners[object], verb, privileges.join(", "));
-            by_change.entry(change).or_default().push(object);
-        }
-        let mut by_owner: BTreeMap<_, Vec<String>> = BTreeMap::new();
-        for ((owner, verb, privileges), objects) in by_change {
-            let statement = statement(target, verb, &privileges, &objects);
-            by_owner.entry(owner).or_default().push(statement);
-        }
-        by_owner
-    }
-}
-
-/// A superuser's grants are recorded as the owner's anyway.
-async fn owner_is_implied(session: &mut Session) -> Result<bool> {
-    let sql = "SELECT rolsuper FROM pg_roles WHERE rolname = current_user";
-    Ok(session.one(sql, &[]).await?.get(0))
-}
-
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-enum Verb {
-    Grant,
-    GrantWithOption,
-    Revoke,
-    RevokeOption,
-}
-
-fn statement(target: &Target, verb: Verb, privileges: &str, objects: &[&str]) -> String {
-    let kind = target.object_type.word().to_uppercase();
-    let schema = target.schema.as_deref().map(identifier).unwrap_or_default();
-    let (prefix, on) = if let Some(creator) = target.creator().map(identifier) {
-        (
-            format!("ALTER DEFAULT PRIVILEGES FOR ROLE {creator} IN SCHEMA {schema} "),
-            format!("{kind}S"),
-        )
-    } else {
-        let objects = objects.iter().map(|object| match target.object_type {
-            ObjectType::Database | ObjectType::Schema => identifier(object),
-            ObjectType::Table | ObjectType::Sequence => format!("{schema}.{}", identifier(object)),
-        });
-        (
-            String::new(),
-            format!("{kind} {}", objects.collect::<Vec<_>>().join(", ")),
-        )
-    };
-    let role = identifier(&target.role);
-    match verb {
-        Verb::Grant => format!("{prefix}GRANT {privileges} ON {on} TO {role}"),
-        Verb::GrantWithOption => {
-            format!("{prefix}GRANT {privileges} ON {on} TO {role} WITH GRANT OPTION")
-        }
-        Verb::Revoke => format!("{prefix}REVOKE {privileges} ON {on} FROM {role}"),
-        Verb::RevokeOption => {
-            format!("{prefix}REVOKE GRANT OPTION FOR {privileges} ON {on} FROM {role}")
-        }
     }
 }

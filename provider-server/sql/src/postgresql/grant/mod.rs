@@ -2,9 +2,11 @@
 //!
 //! Privileges can be held for many reasons, so holding them does not make a Grant exist. It exists
 //! once it has state, which says what it granted and therefore what it may revoke. A Grant with a
-//! name and no state lost the answer to its create, or is being adopted: see [`presumed_ledger`].
+//! name and no state lost the answer to its create, or is being adopted: see [`presumed_state`].
 
 mod acl;
+mod change;
+mod standing;
 mod survey;
 mod target;
 
@@ -15,22 +17,26 @@ use windlass_sdk::{
 };
 
 use super::inputs::{Config, GrantInputs, ObjectType, Privilege};
+use super::mark::Mark;
 use super::names;
 use super::servers::{Leased, Servers};
 use super::session::Session;
 use crate::privileges::{Ledger, Plan, Rights};
-use crate::requests::{Faults, checked_inputs, missing, name_to_delete};
+use crate::requests::{Faults, checked_inputs, combined, missing, name_to_delete, partly_done};
 use acl::Acl;
+use standing::Standing;
 use survey::{Outputs, Survey, objects_of};
 use target::Target;
 
 pub struct Grant(pub Servers);
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct State {
     /// The external name that the ledger is about.
     target: String,
     ledger: Ledger<Privilege>,
+    /// Set for a Grant on all tables or sequences.
+    standing: Option<Standing>,
 }
 
 impl Kind for Grant {
@@ -51,32 +57,53 @@ impl Kind for Grant {
     }
 
     async fn observe(&self, request: &Request<Self>) -> Result<ObservationOf<Self>> {
-        let scope = self.0.scope(request.config()).await?;
-        let observation = match request.external_name() {
-            None if request.deleting() => Observation::absent(),
-            Some(name) if request.deleting() => self.observe_remains(request, name).await?,
-            _ => self.observe_declared(request).await?,
+        let name = self.target(request).map(|target| target.external_name());
+        let look = |name: String| async move {
+            if request.deleting() {
+                self.observe_remains(request, &name).await
+            } else {
+                self.observe_declared(request).await
+            }
         };
-        Ok(observation.in_scope(scope))
+        self.0.observe(request, name, look).await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
-        self.apply(request, false).await
+        let (mut session, snapshot, failure) = self.apply(request, false).await?;
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
+        session
+            .commit(Mark::of::<Self>(&snapshot.external_name))
+            .await?;
+        Ok(Progress::Done(snapshot))
     }
 
     async fn update(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         // With nothing seen to differ, the update is here to finish one whose answer was lost.
-        self.apply(request, request.changed_paths().is_empty())
-            .await
+        let recovering = request.changed_paths().is_empty();
+        let (mut session, snapshot, failure) = self.apply(request, recovering).await?;
+        // One object that is missing or out of reach must not keep privileges alive on the others.
+        session
+            .commit(Mark::of::<Self>(&snapshot.external_name))
+            .await?;
+        match failure {
+            Some(failure) => Err(partly_done::<Self>(&failure, snapshot)),
+            None => Ok(Progress::Done(snapshot)),
+        }
     }
 
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
         let target = Target::parse(name_to_delete(request)?)?;
         if let Some(mut session) = self.enter(request.config(), &target).await? {
             session.begin().await?;
-            let (acl, plan) = plan_removal(request, &mut session, &target).await?;
-            acl.change(&mut session, &target, &plan).await?;
-            session.commit().await?;
+            let (acl, mut plan) = plan_removal(request, &mut session, &target).await?;
+            if let Some(failure) = acl.change(&mut session, &target, &mut plan).await? {
+                return Err(failure);
+            }
+            session
+                .commit(Mark::of::<Self>(&target.external_name()))
+                .await?;
         }
         Ok(Progress::Done(()))
     }
@@ -123,7 +150,7 @@ impl Grant {
         if request.external_name().is_none() {
             return Ok(Observation::absent_named(name));
         }
-        let stored = stored_ledger(request, &target);
+        let stored = stored_state(request, &target);
         let replacements = target.replacements(&inputs);
         if stored.is_some() && !replacements.is_empty() {
             return Ok(Observation::found(Snapshot::named(name)).with_diff(replacements));
@@ -131,31 +158,29 @@ impl Grant {
         let Some(mut session) = self.enter(request.config(), &target).await? else {
             return Ok(Observation::absent_named(name));
         };
-        let ledger = match stored {
+        let state = match stored {
             Some(_) if acl::lacking(&mut session, &target).await?.is_some() => None,
-            Some(ledger) => Some(ledger.clone()),
-            None => presumed_ledger(request, &mut session, &target).await?,
+            Some(state) => Some(state.clone()),
+            None => presumed_state(request, &mut session, &target).await?,
         };
-        let Some(ledger) = ledger else {
+        let Some(state) = state else {
             return Ok(Observation::absent_named(name));
         };
-        let survey = Survey::take(&mut session, &target, &inputs, &ledger).await?;
-        let plan = ledger.plan(&survey.wanted, &survey.acl.holdings);
-        let mut snapshot = Snapshot::new(&name, survey.outputs(&target, &plan, &plan.grant));
+        let survey = Survey::take(&mut session, &target, &inputs, Some(&state)).await?;
+        let plan = survey.plan();
+        let mut snapshot = Snapshot::new(name, survey.outputs(&target, &plan));
         if stored.is_none() {
-            snapshot = snapshot.with_state(State {
-                target: name,
-                ledger,
-            });
+            snapshot = snapshot.with_state(state);
         }
         Ok(Observation::found(snapshot).with_diff(survey.changes(&inputs, &plan)))
     }
 
+    /// Sends what differs, short of committing. Returns what that reached, and what could not be done.
     async fn apply(
         &self,
         request: &Request<Self>,
         recovering: bool,
-    ) -> Result<Progress<SnapshotOf<Self>>> {
+    ) -> Result<(Leased, SnapshotOf<Self>, Option<Error>)> {
         let (target, inputs) = (self.target(request)?, request.creation_inputs()?);
         let mismatches = target.replacements(&inputs).into_iter().map(|change| {
             Violation::new(
@@ -173,43 +198,33 @@ impl Grant {
         if let Some(error) = acl::lacking(&mut session, &target).await? {
             return Err(error);
         }
-        let mut ledger = stored_ledger(request, &target).cloned().unwrap_or_default();
-        let survey = Survey::take(&mut session, &target, &inputs, &ledger).await?;
-        if let Some(error) = survey.obstacle(&inputs) {
-            return Err(error);
-        }
+        let stored = stored_state(request, &target);
+        let mut survey = Survey::take(&mut session, &target, &inputs, stored).await?;
         if recovering {
-            ledger.recover(&survey.wanted, &survey.acl.holdings);
+            survey.recover();
         }
-        let plan = ledger.plan(&survey.wanted, &survey.acl.holdings);
-        survey.acl.change(&mut session, &target, &plan).await?;
-        session.commit().await?;
-        let snapshot = Snapshot::new(
-            target.external_name(),
-            survey.outputs(&target, &plan, &Rights::new()),
-        );
-        Ok(Progress::Done(snapshot.with_state(State {
-            target: target.external_name(),
-            ledger: plan.ledger,
-        })))
+        let mut plan = survey.plan();
+        let mut failures = Vec::from_iter(survey.obstacle(&inputs));
+        failures.extend(survey.acl.change(&mut session, &target, &mut plan).await?);
+        let snapshot = Snapshot::new(target.external_name(), survey.outputs(&target, &plan))
+            .with_state(survey.state(&target, plan.ledger));
+        Ok((session, snapshot, combined(&failures)))
     }
 }
 
-fn stored_ledger<'a>(
-    request: &'a Request<Grant>,
-    target: &Target,
-) -> Option<&'a Ledger<Privilege>> {
-    let state = request.state()?;
-    (state.target == target.external_name()).then_some(&state.ledger)
+fn stored_state<'a>(request: &'a Request<Grant>, target: &Target) -> Option<&'a State> {
+    request
+        .state()
+        .filter(|state| state.target == target.external_name())
 }
 
 /// A create is atomic, so one whose answer was lost has landed only if the role holds everything
 /// that is declared. Those privileges are then taken to be ours, as they are in an adoption.
-async fn presumed_ledger(
+async fn presumed_state(
     request: &Request<Grant>,
     session: &mut Session,
     target: &Target,
-) -> Result<Option<Ledger<Privilege>>> {
+) -> Result<Option<State>> {
     let inputs = request
         .creation_inputs()
         .ok()
@@ -220,11 +235,11 @@ async fn presumed_ledger(
     if acl::lacking(session, target).await?.is_some() {
         return Ok(None);
     }
-    let mut ledger = Ledger::default();
-    let survey = Survey::take(session, target, &inputs, &ledger).await?;
-    ledger.recover(&survey.wanted, &survey.acl.holdings);
-    let plan = ledger.plan(&survey.wanted, &survey.acl.holdings);
-    Ok((plan.is_empty() && survey.obstacle(&inputs).is_none()).then_some(plan.ledger))
+    let mut survey = Survey::take(session, target, &inputs, None).await?;
+    survey.recover();
+    let plan = survey.plan();
+    let landed = plan.is_empty() && survey.obstacle(&inputs).is_none();
+    Ok(landed.then(|| survey.state(target, plan.ledger)))
 }
 
 async fn plan_removal(
@@ -232,14 +247,18 @@ async fn plan_removal(
     session: &mut Session,
     target: &Target,
 ) -> Result<(Acl, Plan<Privilege>)> {
-    let ledger = match stored_ledger(request, target) {
-        Some(ledger) => ledger.clone(),
-        None => presumed_ledger(request, session, target)
-            .await?
-            .unwrap_or_default(),
+    let state = match stored_state(request, target) {
+        Some(state) => Some(state.clone()),
+        None => presumed_state(request, session, target).await?,
     };
+    let (mut ledger, standing) = state
+        .map(|state| (state.ledger, state.standing))
+        .unwrap_or_default();
     let named = Vec::from_iter(objects_of(&ledger.granted));
-    let acl = Acl::read(session, target, &named, false).await?;
+    let acl = Acl::read(session, target, &named, standing.is_some()).await?;
+    if let Some(standing) = standing {
+        standing.claim(&mut ledger, &acl);
+    }
     let plan = ledger.plan(&Rights::new(), &acl.holdings);
     Ok((acl, plan))
 }
@@ -251,6 +270,12 @@ fn faults(inputs: &GrantInputs) -> Faults {
     faults.check("database", Some(inputs.database.as_str()), names::check);
     faults.check("schema", inputs.schema.as_deref(), names::check);
     faults.check("defaultPrivilegesFor", creator, names::check);
+    if inputs.objects.as_ref().is_some_and(Vec::is_empty) {
+        faults.add(
+            "objects",
+            "is empty; name at least one, or leave the field out to cover all in the schema",
+        );
+    }
     for (index, object) in inputs.objects().iter().enumerate() {
         faults.check(
             &format!("objects[{index}]"),

@@ -7,7 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 use windlass_sdk::{Change, Code, Error, Result};
 
+use super::State;
 use super::acl::{self, Acl};
+use super::standing::Standing;
 use super::target::{Reach, Target};
 use crate::postgresql::inputs::{GrantInputs, Privilege};
 use crate::postgresql::session::Session;
@@ -42,7 +44,10 @@ pub struct Survey {
     privileges: BTreeSet<Privilege>,
     /// A declared privilege that this version of the server does not have.
     unsupported: Option<Privilege>,
-    pub wanted: Rights<Privilege>,
+    wanted: Rights<Privilege>,
+    /// The stored ledger, with what it claims on new objects.
+    ledger: Ledger<Privilege>,
+    standing: Option<Standing>,
 }
 
 impl Survey {
@@ -50,19 +55,21 @@ impl Survey {
         session: &mut Session,
         target: &Target,
         inputs: &GrantInputs,
-        ledger: &Ledger<Privilege>,
+        stored: Option<&State>,
     ) -> Result<Self> {
+        let mut ledger = stored.map(|state| state.ledger.clone()).unwrap_or_default();
         let supported = acl::supported(session, target.object_type).await?;
         let mut privileges = BTreeSet::from_iter(inputs.privileges.clone());
         if privileges.remove(&Privilege::All) {
             privileges.extend(&supported);
         }
         let unsupported = privileges.difference(&supported).next().copied();
+        privileges.retain(|privilege| supported.contains(privilege));
 
         let listed: BTreeSet<&str> = inputs.objects().iter().map(String::as_str).collect();
         let named = Vec::from_iter(&listed | &objects_of(&ledger.granted));
         let acl = Acl::read(session, target, &named, target.reach == Reach::Whole).await?;
-        let covered = |name: &&String| listed.is_empty() || listed.contains(name.as_str());
+        let covered = |name: &&String| inputs.objects.is_none() || listed.contains(name.as_str());
         let objects: BTreeSet<String> = acl.owners.keys().filter(covered).cloned().collect();
         let with_option = inputs.with_grant_option == Some(true);
         let mut wanted = Rights::new();
@@ -73,13 +80,42 @@ impl Survey {
                     .flat_map(|p| rights(object, *p, with_option)),
             );
         }
+        let earlier = stored.and_then(|state| state.standing.as_ref());
+        let standing =
+            (target.reach == Reach::Whole && target.is_on_relations()).then(|| Standing {
+                older: earlier.map_or(&acl.oids, |earlier| &earlier.older).clone(),
+                privileges: privileges.clone(),
+                with_grant_option: with_option,
+            });
+        for declared in earlier.into_iter().chain(&standing) {
+            declared.claim(&mut ledger, &acl);
+        }
         Ok(Self {
             acl,
             objects,
             privileges,
             unsupported,
             wanted,
+            ledger,
+            standing,
         })
+    }
+
+    pub fn plan(&self) -> Plan<Privilege> {
+        self.ledger.plan(&self.wanted, &self.acl.holdings)
+    }
+
+    /// See [`Ledger::recover`].
+    pub fn recover(&mut self) {
+        self.ledger.recover(&self.wanted, &self.acl.holdings);
+    }
+
+    pub fn state(&self, target: &Target, ledger: Ledger<Privilege>) -> State {
+        State {
+            target: target.external_name(),
+            ledger,
+            standing: self.standing.clone(),
+        }
     }
 
     /// Why the inputs cannot be met as things stand, if they cannot.
@@ -104,16 +140,11 @@ impl Survey {
         &self.privileges - &lacking.map(|right| right.privilege).collect()
     }
 
-    pub fn outputs(
-        &self,
-        target: &Target,
-        plan: &Plan<Privilege>,
-        lacking: &Rights<Privilege>,
-    ) -> Outputs {
+    pub fn outputs(&self, target: &Target, plan: &Plan<Privilege>) -> Outputs {
         Outputs {
             role: target.role.clone(),
             database: target.database.clone(),
-            privileges: self.held(lacking),
+            privileges: self.held(&plan.grant),
             already_held: plan
                 .ledger
                 .found
@@ -140,11 +171,16 @@ impl Survey {
         }
         let mut before = self.held(&plan.grant);
         before.extend(surplus.iter().map(|right| right.privilege));
-        if before != self.privileges {
+        if before != self.privileges || self.unsupported.is_some() {
             changes.push(Change::new(
                 "privileges",
                 json!(before),
-                json!(self.privileges),
+                json!(
+                    self.privileges
+                        .iter()
+                        .chain(&self.unsupported)
+                        .collect::<Vec<_>>()
+                ),
             ));
         }
         // An option that comes or goes together with its privilege is no change of its own.

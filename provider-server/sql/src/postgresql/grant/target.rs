@@ -37,7 +37,7 @@ impl Target {
             schema: inputs.schema.clone(),
             reach: match &inputs.default_privileges_for {
                 Some(creator) => Reach::CreatedBy(creator.clone()),
-                None if inputs.objects().is_empty() => Reach::Whole,
+                None if inputs.objects.is_none() => Reach::Whole,
                 None => Reach::ListedBy {
                     namespace: owner.namespace.clone(),
                     name: owner.name.clone(),
@@ -102,6 +102,12 @@ impl Target {
         }
     }
 
+    /// Whether it is about tables or sequences that exist.
+    pub fn is_on_relations(&self) -> bool {
+        matches!(self.object_type, ObjectType::Table | ObjectType::Sequence)
+            && self.creator().is_none()
+    }
+
     /// How the inputs name another target than this one.
     pub fn replacements(&self, inputs: &GrantInputs) -> Vec<Change> {
         let creator = inputs.default_privileges_for.as_deref();
@@ -120,7 +126,7 @@ impl Target {
                 Some(inputs.schema.as_deref()),
             ),
             differs("defaultPrivilegesFor", self.creator(), Some(creator)),
-            (listed == inputs.objects().is_empty())
+            (listed == inputs.objects.is_none())
                 .then(|| Change::new("objects", (), inputs.objects())),
         ]
         .into_iter()

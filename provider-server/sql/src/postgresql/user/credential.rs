@@ -12,14 +12,9 @@ use crate::postgresql::inputs::UserInputs;
 use crate::postgresql::session::Session;
 use crate::requests::refusal;
 
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct State {
-    password: Option<LastSet>,
-}
-
 /// The password that we set last.
 #[derive(Clone, Deserialize, Serialize)]
-struct LastSet {
+pub struct LastSet {
     role: String,
     /// A role that was dropped and made again has another.
     role_oid: u32,
@@ -49,12 +44,11 @@ pub async fn judge(
 ) -> Result<Password> {
     let name = &role.outputs.name;
     let inputs = request.creation_inputs()?;
+    if !is_needed(&inputs) {
+        return Ok(Password::Unneeded);
+    }
     let Some(last) = last_set(request, name) else {
-        return Ok(if is_needed(&inputs) {
-            Password::Due
-        } else {
-            Password::Unneeded
-        });
+        return Ok(Password::Due);
     };
     let Some(password) = inputs.password.or_else(|| last.generated.clone()) else {
         return Ok(Password::Due);
@@ -101,15 +95,13 @@ impl Credential {
         self.verifier.expose()
     }
 
-    pub fn state(&self, role: &Role) -> State {
-        State {
-            password: Some(LastSet {
-                role: role.outputs.name.clone(),
-                role_oid: role.oid,
-                verifier: self.verifier.clone(),
-                digest: digest(&self.verifier, &self.password),
-                generated: self.generated.then(|| self.password.clone()),
-            }),
+    pub fn set_on(&self, role: &Role) -> LastSet {
+        LastSet {
+            role: role.outputs.name.clone(),
+            role_oid: role.oid,
+            verifier: self.verifier.clone(),
+            digest: digest(&self.verifier, &self.password),
+            generated: self.generated.then(|| self.password.clone()),
         }
     }
 }

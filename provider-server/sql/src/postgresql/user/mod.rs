@@ -1,26 +1,37 @@
 //! The `User` kind.
 
 mod credential;
+mod powers;
 mod role;
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass_sdk::{
-    Change, Code, Column, Kind, Listed, Observation, ObservationOf, Owner, Page, Progress, Request,
-    Result, SecretOutput, Snapshot, SnapshotOf, Validation,
+    Change, Code, Column, Error, Kind, Listed, Observation, ObservationOf, Owner, Page, Progress,
+    Request, Result, SecretOutput, Snapshot, SnapshotOf, Validation,
 };
 
 use super::inputs::{Config, UserInputs};
+use super::mark::Mark;
 use super::names::{self, identifier, literal};
 use super::servers::Servers;
 use super::session::Session;
 use crate::password;
 use crate::requests::{
-    Faults, already_exists, checked_inputs, missing, name_to_delete, refusal, replaces,
+    Faults, already_exists, checked_inputs, combined, missing, name_to_delete, partly_done,
+    refusal, replaces,
 };
-use credential::{Credential, Password};
+use credential::{Credential, LastSet, Password};
 use role::{Outputs, Role, Wanted};
 
 pub struct User(pub Servers);
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct State {
+    /// The role that this object made, or has seen without powers.
+    role_oid: Option<u32>,
+    password: Option<LastSet>,
+}
 
 impl Kind for User {
     const KIND: &'static str = "User";
@@ -30,7 +41,7 @@ impl Kind for User {
     type Config = Config;
     type Inputs = UserInputs;
     type Outputs = Outputs;
-    type State = credential::State;
+    type State = State;
 
     fn secret_outputs(&self) -> Vec<SecretOutput> {
         vec![
@@ -72,33 +83,8 @@ impl Kind for User {
     }
 
     async fn observe(&self, request: &Request<Self>) -> Result<ObservationOf<Self>> {
-        let name = match request.external_name() {
-            None if request.deleting() => {
-                return Ok(Observation::absent().in_scope(self.0.scope(request.config()).await?));
-            }
-            Some(name) if request.deleting() => names::external(name)?.to_owned(),
-            _ => self.name(request)?,
-        };
-        let mut session = self.0.open(request.config()).await?;
-        let scope = session.scope().await?;
-        let Some(role) = Role::read(&mut session, &name).await? else {
-            return Ok(Observation::absent_named(name).in_scope(scope));
-        };
-        if request.deleting() {
-            return Ok(Observation::found(Snapshot::named(name)).in_scope(scope));
-        }
-        let mut changes =
-            Vec::from_iter(replaces("name", &name, request.inputs()?.name.as_deref()));
-        changes.extend(role.changes(&Wanted::from_request(request)?));
-        let mut snapshot = snapshot(request.config(), &role);
-        match credential::judge(request, &mut session, &role).await? {
-            Password::Current(password) => snapshot = snapshot.with_secret("password", password),
-            Password::Due => changes.push(Change::secret("password")),
-            Password::Unneeded => {}
-        }
-        Ok(Observation::found(snapshot)
-            .in_scope(scope)
-            .with_diff(changes))
+        let look = |name| self.look(request, name);
+        self.0.observe(request, self.name(request), look).await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
@@ -118,7 +104,11 @@ impl Kind for User {
             .run(&format!("CREATE ROLE {}", identifier(&name)))
             .await?;
         let role = read_existing(&mut session, &name).await?;
-        let snapshot = apply(request, &mut session, &role, &wanted, credential).await?;
+        let (snapshot, failure) = apply(request, &mut session, &role, &wanted, credential).await?;
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
+        session.commit(Mark::of::<Self>(&name)).await?;
         Ok(Progress::Done(snapshot))
     }
 
@@ -128,16 +118,23 @@ impl Kind for User {
         let mut session = self.0.open(request.config()).await?;
         session.begin().await?;
         let role = read_existing(&mut session, &name).await?;
+        refuse_powerful_stranger(request, &role)?;
         let (credential, current) = match credential::judge(request, &mut session, &role).await? {
             Password::Due => (Some(Credential::prepare(request, &name).await?), None),
             Password::Current(password) => (None, Some(password)),
             Password::Unneeded => (None, None),
         };
-        let snapshot = apply(request, &mut session, &role, &wanted, credential).await?;
-        Ok(Progress::Done(match current {
-            Some(password) => snapshot.with_secret("password", password),
-            None => snapshot,
-        }))
+        let (mut snapshot, failure) =
+            apply(request, &mut session, &role, &wanted, credential).await?;
+        // What cannot be done must not keep an old password, a login or a membership alive.
+        session.commit(Mark::of::<Self>(&name)).await?;
+        if let Some(password) = current {
+            snapshot = snapshot.with_secret("password", password);
+        }
+        match failure {
+            Some(failure) => Err(partly_done::<Self>(&failure, snapshot)),
+            None => Ok(Progress::Done(snapshot)),
+        }
     }
 
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
@@ -145,7 +142,8 @@ impl Kind for User {
         refuse_admin(request.config(), name)?;
         let mut session = self.0.open(request.config()).await?;
         session.begin().await?;
-        if Role::read(&mut session, name).await?.is_some() {
+        if let Some(role) = Role::read(&mut session, name).await? {
+            refuse_powerful_stranger(request, &role)?;
             let dropped = session
                 .run(&format!("DROP ROLE {}", identifier(name)))
                 .await;
@@ -157,7 +155,10 @@ impl Kind for User {
                 _ => error,
             })?;
         }
-        session.commit().await.map(Progress::Done)
+        session
+            .commit(Mark::of::<Self>(name))
+            .await
+            .map(Progress::Done)
     }
 
     async fn list(&self, config: &Config, _page_token: Option<&str>) -> Result<Page> {
@@ -179,12 +180,39 @@ impl Kind for User {
 }
 
 impl User {
+    async fn look(&self, request: &Request<Self>, name: String) -> Result<ObservationOf<Self>> {
+        names::external(&name)?;
+        let mut session = self.0.open(request.config()).await?;
+        let Some(role) = Role::read(&mut session, &name).await? else {
+            return Ok(Observation::absent_named(name));
+        };
+        if request.deleting() {
+            return Ok(Observation::found(Snapshot::named(name)));
+        }
+        refuse_powerful_stranger(request, &role)?;
+        let mut changes =
+            Vec::from_iter(replaces("name", &name, request.inputs()?.name.as_deref()));
+        changes.extend(role.changes(&Wanted::from_request(request)?));
+        let mut snapshot = snapshot(request.config(), &role);
+        if !is_known(request, &role) {
+            snapshot = snapshot.with_state(state(request, &role));
+        }
+        match credential::judge(request, &mut session, &role).await? {
+            Password::Current(password) => snapshot = snapshot.with_secret("password", password),
+            Password::Due => changes.push(Change::secret("password")),
+            Password::Unneeded => {}
+        }
+        let observation = Observation::found(snapshot).with_diff(changes);
+        Ok(match role.powers.complaint(&role.outputs.name) {
+            Some(complaint) => observation.not_ready(complaint),
+            None => observation,
+        })
+    }
+
     fn name(&self, request: &Request<Self>) -> Result<String> {
-        let declared = checked_inputs(self, request)?.name;
-        let name = request.external_name().or(declared.as_deref());
-        let name = names::external(name.unwrap_or(&request.owner().name))?;
-        refuse_admin(request.config(), name)?;
-        Ok(name.to_owned())
+        let name = names::resolve(request, checked_inputs(self, request)?.name.as_deref())?;
+        refuse_admin(request.config(), &name)?;
+        Ok(name)
     }
 }
 
@@ -201,49 +229,84 @@ fn refuse_admin(config: &Config, name: &str) -> Result<()> {
     Ok(())
 }
 
+fn is_known(request: &Request<User>, role: &Role) -> bool {
+    request
+        .state()
+        .is_some_and(|state| state.role_oid == Some(role.oid))
+}
+
+/// Taking over such a role would demote it, hand out its login, and allow its deletion. As even the
+/// observation fails, the reconciler never comes to own it.
+fn refuse_powerful_stranger(request: &Request<User>, role: &Role) -> Result<()> {
+    match role.powers.complaint(&role.outputs.name) {
+        Some(complaint) if !is_known(request, role) => Err(refusal(
+            Code::FailedPrecondition,
+            format!(
+                "this object is not known to have made the role, and leaves it alone; \
+                 choose another name, or if it is the right one: {complaint}"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn state(request: &Request<User>, role: &Role) -> State {
+    State {
+        role_oid: Some(role.oid),
+        ..request.state().cloned().unwrap_or_default()
+    }
+}
+
 async fn read_existing(session: &mut Session, name: &str) -> Result<Role> {
     Role::read(session, name)
         .await?
         .ok_or_else(|| missing("role", name))
 }
 
-/// Sends what differs, and commits.
+/// Sends what differs, short of committing. Returns what that reached, and what could not be done.
 async fn apply(
     request: &Request<User>,
     session: &mut Session,
     role: &Role,
     wanted: &Wanted,
     credential: Option<Credential>,
-) -> Result<SnapshotOf<User>> {
+) -> Result<(SnapshotOf<User>, Option<Error>)> {
     let name = &role.outputs.name;
+    let alter = |options: &str| format!("ALTER ROLE {} {options}", identifier(name));
+    let mut failures = Vec::from_iter(role.powers.remove(session, name).await?);
     let mut options = role.options(wanted);
     options.extend(
         credential
             .as_ref()
             .map(|c| format!("PASSWORD {}", literal(c.verifier()))),
     );
-    if !options.is_empty() {
-        let sql = format!("ALTER ROLE {} {}", identifier(name), options.join(" "));
-        session.run(&sql).await?;
+    // A role whose login we do not control is given nothing more.
+    if !options.is_empty()
+        && let Err(error) = session.run(&alter(&options.join(" "))).await
+    {
+        return Err(failures.pop().unwrap_or(error));
     }
-    role.change_memberships(session, wanted).await?;
+    for option in role.guarded_options(wanted) {
+        failures.extend(session.attempt(&alter(&option)).await?.err());
+    }
+    failures.extend(role.change_memberships(session, wanted).await?);
     let role = read_existing(session, name).await?;
     // The server answers some changes that it did not make with a mere warning.
-    if let Some(change) = role.changes(wanted).first() {
+    if failures.is_empty()
+        && let Some(change) = role.changes(wanted).first()
+    {
         let message = format!(
             "the server left {} as it was; check the admin's rights",
             change.path
         );
-        return Err(refusal(Code::PermissionDenied, message));
+        failures.push(refusal(Code::PermissionDenied, message));
     }
-    session.commit().await?;
-    let snapshot = snapshot(request.config(), &role);
-    Ok(match credential {
-        Some(credential) => snapshot
-            .with_state(credential.state(&role))
-            .with_secret("password", credential.password),
-        None => snapshot.with_state(request.state().cloned().unwrap_or_default()),
-    })
+    let (mut snapshot, mut state) = (snapshot(request.config(), &role), state(request, &role));
+    if let Some(credential) = credential {
+        state.password = Some(credential.set_on(&role));
+        snapshot = snapshot.with_secret("password", credential.password);
+    }
+    Ok((snapshot.with_state(state), combined(&failures)))
 }
 
 fn snapshot(config: &Config, role: &Role) -> SnapshotOf<User> {

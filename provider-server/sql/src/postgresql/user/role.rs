@@ -9,6 +9,7 @@ use tokio_postgres::types::Type;
 use windlass_sdk::{Change, Error, Request, Result};
 
 use super::User;
+use super::powers::Powers;
 use crate::postgresql::inputs::UserInputs;
 use crate::postgresql::names::{identifier, literal};
 use crate::postgresql::roles;
@@ -43,6 +44,7 @@ pub struct Outputs {
 pub struct Role {
     pub oid: u32,
     pub outputs: Outputs,
+    pub powers: Powers,
     memberships: Vec<Membership>,
 }
 
@@ -120,9 +122,10 @@ impl Role {
         Ok(Self::select(session, "r.rolname = $1", name).await?.pop())
     }
 
-    /// Every role but the superusers.
+    /// Every role that has no [`Powers`].
     pub async fn read_all(session: &mut Session) -> Result<Vec<Self>> {
-        Self::select(session, "NOT r.rolsuper", "").await
+        let filter = "NOT (rolsuper OR rolreplication OR rolbypassrls)";
+        Self::select(session, filter, "").await
     }
 
     async fn select(session: &mut Session, filter: &str, name: &str) -> Result<Vec<Self>> {
@@ -141,7 +144,8 @@ impl Role {
                    rolcreaterole, rolinherit,
                    CASE WHEN rolvaliduntil < 'epoch' THEN '1970-01-01T00:00:00Z' ELSE
                        to_char(rolvaliduntil AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"') END,
-                   pg_get_userbyid(m.roleid)::text, {details}
+                   pg_get_userbyid(m.roleid)::text, {details},
+                   rolsuper, rolreplication, rolbypassrls
                FROM pg_roles r LEFT JOIN pg_auth_members m ON m.member = r.oid {counted}
                WHERE {filter}"#
         );
@@ -161,6 +165,7 @@ impl Role {
                         valid_until: row.get(7),
                         member_of: BTreeSet::new(),
                     },
+                    powers: Powers::of(&row),
                     memberships: Vec::new(),
                 });
             if let Some(group) = row.get::<_, Option<String>>(8) {
@@ -209,22 +214,26 @@ impl Role {
         ]
         .into_iter()
         .flatten()
+        .chain(self.powers.changes())
         .collect()
     }
 
-    /// The options of an ALTER ROLE. An admin may not even name one that it lacks itself.
-    pub fn options(&self, wanted: &Wanted) -> Vec<String> {
+    /// The options of an ALTER ROLE that an admin may not even name if it lacks them itself.
+    pub fn guarded_options(&self, wanted: &Wanted) -> Vec<String> {
         let now = &self.outputs;
-        let mut options: Vec<String> = [
-            ("LOGIN", now.login, wanted.login),
+        switches([
             ("CREATEDB", now.create_database, wanted.create_database),
             ("CREATEROLE", now.create_role, wanted.create_role),
+        ])
+    }
+
+    /// The options that any admin of the role may set.
+    pub fn options(&self, wanted: &Wanted) -> Vec<String> {
+        let now = &self.outputs;
+        let mut options = switches([
+            ("LOGIN", now.login, wanted.login),
             ("INHERIT", now.inherit, wanted.inherit),
-        ]
-        .into_iter()
-        .filter(|(_, now, wanted)| *wanted == Some(!now))
-        .map(|(word, now, _)| format!("{}{word}", if now { "NO" } else { "" }))
-        .collect();
+        ]);
         if let Some(limit) = wanted
             .connection_limit
             .filter(|n| *n != now.connection_limit)
@@ -241,15 +250,21 @@ impl Role {
         options
     }
 
-    pub async fn change_memberships(&self, session: &mut Session, wanted: &Wanted) -> Result<()> {
+    /// Makes each change that it can, and returns the failures of the others.
+    pub async fn change_memberships(
+        &self,
+        session: &mut Session,
+        wanted: &Wanted,
+    ) -> Result<Vec<Error>> {
         let member = identifier(&self.outputs.name);
         let groups = wanted.member_of.as_ref().unwrap_or(&self.outputs.member_of);
-        let mut statements = Vec::new();
+        let (mut statements, mut failures) = (Vec::new(), Vec::new());
         for group in groups.difference(&self.outputs.member_of) {
-            if !roles::exists(session, group).await? {
-                return Err(missing("role", group));
+            if roles::exists(session, group).await? {
+                statements.push(format!("GRANT {} TO {member}", identifier(group)));
+            } else {
+                failures.push(missing("role", group));
             }
-            statements.push(format!("GRANT {} TO {member}", identifier(group)));
         }
         for surplus in self
             .memberships
@@ -267,9 +282,9 @@ impl Role {
             ));
         }
         for statement in statements {
-            session.run(&statement).await?;
+            failures.extend(session.attempt(&statement).await?.err());
         }
-        Ok(())
+        Ok(failures)
     }
 
     /// Since version 16 each membership has its own INHERIT, and the role's is only a default.
@@ -293,6 +308,15 @@ impl Role {
     fn valid_until(&self) -> &str {
         self.outputs.valid_until.as_deref().unwrap_or(NEVER)
     }
+}
+
+/// The keyword, or its negation, of each attribute that is not as wanted.
+fn switches(attributes: [(&str, bool, Option<bool>); 2]) -> Vec<String> {
+    attributes
+        .into_iter()
+        .filter(|(_, now, wanted)| *wanted == Some(!now))
+        .map(|(word, now, _)| format!("{}{word}", if now { "NO" } else { "" }))
+        .collect()
 }
 
 impl Membership {
