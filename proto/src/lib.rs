@@ -5,7 +5,11 @@
 use std::fmt;
 
 /// The package `windlass.provider.v1`.
-#[allow(clippy::pedantic, clippy::large_enum_variant, clippy::doc_lazy_continuation)]
+#[allow(
+    clippy::pedantic,
+    clippy::large_enum_variant,
+    clippy::doc_lazy_continuation
+)]
 pub mod v1 {
     tonic::include_proto!("windlass.provider.v1");
 }
