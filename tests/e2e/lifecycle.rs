@@ -251,14 +251,8 @@ async fn a_replaced_manifest_keeps_its_resource(world: &World) {
     server.ready().await;
 
     // `kubectl replace` drops the record and the finalizer.
-    let manifest = sandbox.namespace.manifest(
-        &sandbox.api_version(),
-        "Server",
-        "s",
-        json!({"forProvider": {"size": 2}}),
-    );
-    world
-        .shell(&format!("echo '{manifest}' | kubectl replace -f -"))
+    sandbox
+        .replace(world, "Server", "s", json!({"forProvider": {"size": 2}}))
         .await;
     let metadata = &server.ready().await["metadata"];
     assert_eq!(metadata["finalizers"], json!(["windlass.io/finalizer"]));

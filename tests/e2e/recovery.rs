@@ -148,14 +148,8 @@ async fn a_manifest_replaced_during_its_create_leaves_one_resource(world: &World
     let sandbox = Sandbox::start(world, &["Server"]).await;
     let server = start_creates(&sandbox, &[("Server", "s")]).await.remove(0);
     // This drops the record before `status` has a copy of it.
-    let manifest = sandbox.namespace.manifest(
-        &sandbox.api_version(),
-        "Server",
-        "s",
-        json!({"forProvider": {"size": 2}}),
-    );
-    world
-        .shell(&format!("echo '{manifest}' | kubectl replace -f -"))
+    sandbox
+        .replace(world, "Server", "s", json!({"forProvider": {"size": 2}}))
         .await;
     sandbox.tap.create.restore();
     server.ready().await;

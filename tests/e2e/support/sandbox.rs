@@ -64,6 +64,16 @@ impl Sandbox {
             .await
     }
 
+    /// Overwrites the whole object with `kubectl replace`.
+    pub async fn replace(&self, world: &World, kind: &str, name: &str, spec: Value) {
+        let manifest = self
+            .namespace
+            .manifest(&self.api_version(), kind, name, spec);
+        world
+            .shell(&format!("echo '{manifest}' | kubectl replace -f -"))
+            .await;
+    }
+
     /// Where a resource is, or would be.
     pub fn file(&self, kind: &str, name: &str) -> PathBuf {
         self.folder(kind).join(format!("{name}.json"))

@@ -203,20 +203,20 @@ impl Kinds {
 
     /// The watch ends when `guard` is dropped, which [`Self::remove`] does.
     pub(super) fn insert(&self, watched: Arc<Watched>, guard: DropGuard) {
-        let id = (
-            watched.resource.group.as_str().into(),
-            watched.resource.kind.as_str().into(),
-        );
+        let id = id_of(&watched.resource);
         self.watched.write().insert(id, (watched, guard));
     }
 
     pub(super) fn remove(&self, resource: &ApiResource) -> Option<Arc<Watched>> {
-        let id = (
-            resource.group.as_str().into(),
-            resource.kind.as_str().into(),
-        );
-        Some(self.watched.write().remove(&id)?.0)
+        Some(self.watched.write().remove(&id_of(resource))?.0)
     }
+}
+
+fn id_of(resource: &ApiResource) -> KindId {
+    (
+        resource.group.as_str().into(),
+        resource.kind.as_str().into(),
+    )
 }
 
 pub(super) fn crd_key(name: &str) -> Key {

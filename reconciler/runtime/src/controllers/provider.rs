@@ -14,6 +14,7 @@ use windlass_core::{
 use crate::{
     cluster::{Interests, Object, Topic},
     context::Context,
+    pass::inputs,
     provider::{self, Connection, Link, catalog::Catalog, endpoint},
     store,
 };
@@ -122,12 +123,7 @@ async fn link(
         let secret = context
             .follow_source(interests, &key, Wake::Change)
             .await
-            .map_err(|error| {
-                Problem::transient(
-                    Reason::ReconcileError,
-                    format!("reading {key} failed: {error}"),
-                )
-            })?;
+            .map_err(|error| inputs::unreadable(&key, &error))?;
         tls = Some(secret.ok_or_else(|| {
             Problem::waiting(format!(
                 "spec.tls.secretRef: {key} does not exist; create it"
