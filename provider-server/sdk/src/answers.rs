@@ -62,6 +62,8 @@ pub struct Observation<O, S = ()> {
     pub snapshot: Option<Snapshot<O, S>>,
     /// See [`Observation::in_scope`].
     pub scope: String,
+    /// See [`Observation::in_partial_scope`].
+    pub scope_is_partial: bool,
     /// See [`Observation::not_ready`].
     pub not_ready_reason: Option<String>,
     /// See [`Observation::with_diff`].
@@ -84,6 +86,7 @@ impl<O, S> Observation<O, S> {
             exists: false,
             snapshot: None,
             scope: String::new(),
+            scope_is_partial: false,
             not_ready_reason: None,
             diff: None,
         }
@@ -103,6 +106,14 @@ impl<O, S> Observation<O, S> {
     pub fn in_scope(mut self, scope: impl Into<String>) -> Self {
         self.scope = scope.into();
         self
+    }
+
+    /// As [`Observation::in_scope`], when other credentials could lead to another account under
+    /// the same scope.
+    #[must_use]
+    pub fn in_partial_scope(mut self, scope: impl Into<String>) -> Self {
+        self.scope_is_partial = true;
+        self.in_scope(scope)
     }
 
     /// Says why the resource cannot be used yet.
@@ -132,6 +143,8 @@ pub struct Change {
     pub after: Option<Value>,
     /// It needs a delete and a create.
     pub replace: bool,
+    /// See [`Change::replacement_because`].
+    pub reason: Option<String>,
 }
 
 impl Change {
@@ -143,6 +156,15 @@ impl Change {
             before: some(before.into()),
             after: some(after.into()),
             replace: false,
+            reason: None,
+        }
+    }
+
+    /// A replacement that no input explains.
+    pub fn replacement_because(reason: impl Into<String>) -> Self {
+        Self {
+            reason: Some(reason.into()),
+            ..Self::secret("").replacing()
         }
     }
 

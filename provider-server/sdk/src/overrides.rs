@@ -141,4 +141,12 @@ impl Provider for Overrides {
     fn start(&self, events: Events) {
         self.inner.start(events);
     }
+
+    fn draining(&self) -> BoxFuture<'_, ()> {
+        self.inner.draining()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        self.inner.close()
+    }
 }

@@ -35,7 +35,7 @@ enum Call {
 }
 
 pub(crate) struct Service {
-    provider: Arc<dyn Provider>,
+    pub(crate) provider: Arc<dyn Provider>,
     description: v1::DescribeResponse,
     digests: HashMap<String, String>,
     pub(crate) operations: Arc<Operations>,

@@ -85,6 +85,7 @@ impl<K: Kind> ErasedKind<K::Config> for K {
                 exists: found.exists,
                 snapshot: found.snapshot.map(encode::<K>).transpose()?,
                 scope: found.scope,
+                scope_is_partial: found.scope_is_partial,
                 not_ready_reason: found.not_ready_reason,
                 diff: found.diff,
             })

@@ -60,6 +60,17 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Called once before serving.
     fn start(&self, _events: Events) {}
+
+    /// Runs while a stopping server waits for changes to end, and is dropped once they have. A
+    /// provider whose work can be wound up early does that here.
+    fn draining(&self) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
+    }
+
+    /// Called last, when no change runs any more.
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(ready(()))
+    }
 }
 
 /// Who a provider is.

@@ -148,11 +148,13 @@ pub(crate) fn observation(observation: Observation) -> v1::ObserveResponse {
         before_json: json(change.before),
         after_json: json(change.after),
         replace: change.replace,
+        reason: change.reason.unwrap_or_default(),
     };
     v1::ObserveResponse {
         exists: observation.exists,
         snapshot: observation.snapshot.map(snapshot),
         scope: observation.scope,
+        scope_is_partial: observation.scope_is_partial,
         not_ready_reason: observation.not_ready_reason.unwrap_or_default(),
         diff: observation.diff.map(|changes| v1::Diff {
             changes: changes.into_iter().map(change).collect(),

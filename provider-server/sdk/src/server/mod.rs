@@ -2,7 +2,7 @@
 
 mod listener;
 
-use std::{env, fs, io, path::Path, path::PathBuf, sync::Arc, time::Duration};
+use std::{env, fs, future::pending, io, path::Path, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::signal::unix::{SignalKind, signal};
@@ -277,7 +277,11 @@ impl Listening {
                     .set_service_status(name, ServingStatus::NotServing)
                     .await;
             }
-            service.operations.drain(self.collect_grace).await;
+            tokio::select! {
+                () = service.operations.drain(self.collect_grace) => {}
+                () = service.provider.draining().then(|()| pending()) => {}
+            }
+            service.provider.close().await;
             service.events.close();
             tokio::time::sleep(CLOSE_TIMEOUT).await;
         };
