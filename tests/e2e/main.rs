@@ -1,7 +1,8 @@
 //! End-to-end tests: the real binary, one shared control plane, and real servers.
 //!
 //! Tests run side by side, each in a namespace of its own. One that stops a shared process is
-//! listed as `alone`, and runs with no other.
+//! listed as `alone`, and runs with no other. One that needs a large Terraform plugin is listed as
+//! `large`, and runs only with `--include-ignored`.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -18,6 +19,7 @@ mod python;
 mod recovery;
 mod safety;
 mod support;
+mod terraform;
 
 use std::process::ExitCode;
 
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         python::tests(),
         recovery::tests(),
         safety::tests(),
+        terraform::tests(),
     ];
     support::run(suites.into_iter().flatten().collect())
 }

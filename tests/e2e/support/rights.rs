@@ -9,7 +9,7 @@ use super::Object;
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// Tests make up their groups, so these are allowed in any.
-const PLURALS: [&str; 12] = [
+const PLURALS: &[&str] = &[
     "providers",
     "providerconfigs",
     "clusterproviderconfigs",
@@ -22,6 +22,19 @@ const PLURALS: [&str; 12] = [
     "schemas",
     "extensions",
     "grants",
+    "passwords",
+    "privatekeys",
+    "selfsignedcerts",
+    "sleeps",
+    "strings",
+    "datafiles",
+    "dynamodbtables",
+    "iamroles",
+    "iampolicies",
+    "snstopics",
+    "s3buckets",
+    "vpcs",
+    "ssmparameters",
 ];
 
 pub async fn narrow(client: &Client) {
@@ -29,9 +42,10 @@ pub async fn narrow(client: &Client) {
         .delete()
         .await;
 
-    let managed = PLURALS
-        .map(|plural| [plural.to_owned(), format!("{plural}/status")])
-        .concat();
+    let managed: Vec<_> = PLURALS
+        .iter()
+        .flat_map(|plural| [plural.to_string(), format!("{plural}/status")])
+        .collect();
     let rules = [
         (
             "apiextensions.k8s.io",

@@ -17,20 +17,32 @@ const THREADS: usize = 4;
 pub struct Test {
     pub name: String,
     pub alone: bool,
+    /// It needs a large download, so it runs only with `--include-ignored`.
+    pub large: bool,
     pub body: for<'a> fn(&'a World) -> LocalBoxFuture<'a, ()>,
 }
 
-/// Lists `async fn(&World)` tests. One that is left out is dead code, which fails the lints.
+/// Lists `async fn(&World)` tests: `tests![a, b; alone: c; large: d]`. One that is left out is
+/// dead code, which fails the lints.
 macro_rules! tests {
-    ($($shared:ident),* $(,)? $(; alone: $($alone:ident),+ $(,)?)?) => {
+    (
+        $($shared:ident),* $(,)?
+        $(; alone: $($alone:ident),+ $(,)?)?
+        $(; large: $($large:ident),+ $(,)?)?
+    ) => {
         pub fn tests() -> Vec<$crate::support::Test> {
-            vec![$(tests!(@one $shared, false),)* $($(tests!(@one $alone, true),)+)?]
+            vec![
+                $(tests!(@one $shared, false, false),)*
+                $($(tests!(@one $alone, true, false),)+)?
+                $($(tests!(@one $large, false, true),)+)?
+            ]
         }
     };
-    (@one $test:ident, $alone:literal) => {
+    (@one $test:ident, $alone:literal, $large:literal) => {
         $crate::support::Test {
             name: format!("{}::{}", module_path!().trim_start_matches("e2e::"), stringify!($test)),
             alone: $alone,
+            large: $large,
             body: |world| Box::pin($test(world)),
         }
     };
@@ -55,11 +67,12 @@ pub fn run(mut tests: Vec<Test>) -> ExitCode {
 
     tests.sort_by_key(|test| test.alone);
     let trials = tests.into_iter().map(|test| {
-        let stage = stage.clone();
+        let (stage, large) = (stage.clone(), test.large);
         Trial::test(test.name.clone(), move || {
             stage.runtime.block_on(stage.play(&test));
             Ok(())
         })
+        .with_ignored_flag(large)
     });
     let conclusion = libtest_mimic::run(&arguments, trials.collect());
     if let Some(world) = stage.world.get() {
