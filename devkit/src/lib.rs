@@ -1,9 +1,11 @@
 //! Installs and starts real servers for windlass development and tests.
 //!
 //! - [`Tool`]: pinned programs, installed into the user's cache on first use.
+//! - [`terraform_plugin`]: Terraform providers, installed in the same way.
 //! - [`Process`]: a child that logs to a file and never outlives its parent.
 //! - [`ControlPlane`]: etcd, kube-apiserver and kube-controller-manager.
 //! - [`Postgres`]: PostgreSQL with passwords and TLS.
+//! - [`Moto`]: a mock of AWS, for Terraform's aws plugin.
 //! - [`Authority`] and [`Port`]: certificates and loopback ports for servers of your own.
 //!
 //! Nothing here is tied to the async runtime that started it, so tests can share a server.
@@ -11,6 +13,7 @@
 mod certificates;
 mod control_plane;
 pub mod files;
+mod moto;
 mod port;
 mod postgres;
 mod process;
@@ -18,11 +21,12 @@ mod tools;
 
 pub use certificates::{Authority, Identity};
 pub use control_plane::{AuditEvent, AuditLog, ControlPlane, ControlPlaneOptions};
+pub use moto::Moto;
 pub use nix::sys::signal::Signal;
 pub use port::Port;
 pub use postgres::{Login, Postgres};
 pub use process::{Process, Shutdown};
-pub use tools::Tool;
+pub use tools::{TERRAFORM_PLUGINS, Tool, terraform_plugin};
 
 /// A new password or token.
 fn random_secret() -> String {

@@ -1,6 +1,8 @@
 //! Pinned programs, installed into the user's cache when first needed.
 
+mod index;
 mod install;
+mod plugins;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -9,40 +11,21 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use install::{Environment, Installation};
+use install::Environment;
+pub use plugins::{TERRAFORM_PLUGINS, terraform_plugin};
 
-const ETCD: Environment = Environment::new("etcd", &["etcd==3.4.16"]);
-const KUBERNETES: Environment = Environment::new(
-    "kubernetes",
-    &["kubernetes-server==1.34.3", "kubernetes-client==1.34.3"],
-);
-const POSTGRESQL: Environment =
-    Environment::new("postgresql", &["postgresql==18.6"]).run_unprivileged();
-const GRPCURL: Environment = Environment::new("grpcurl", &["grpcurl==1.9.3"]);
-const BUF: Environment = Environment::new("buf", &["buf==1.66.0"]);
-const PYTHON: Environment = Environment::new(
-    "python",
-    &[
-        "python=3.12",
-        "grpcio==1.78.1",
-        "grpcio-tools==1.78.1",
-        "protobuf==6.33.5",
-    ],
-);
-/// mypy sees the packages of its own environment, so this one has gRPC too.
-const PYTHON_LINTERS: Environment = Environment::new(
-    "python-linters",
-    &[
-        "python=3.12",
-        "grpcio==1.78.1",
-        "grpcio-tools==1.78.1",
-        "protobuf==6.33.5",
-        "types-protobuf==7.34.1.20260518",
-        "mypy==1.20.0",
-        "ruff==0.16.9",
-    ],
-);
-const SHELLCHECK: Environment = Environment::new("shellcheck", &["shellcheck==0.11.0"]);
+const KUBERNETES: &[&str] = &["kubernetes-server==1.34.3", "kubernetes-client==1.34.3"];
+const PYTHON: &[&str] = &[
+    "python=3.12",
+    "grpcio==1.78.1",
+    "grpcio-tools==1.78.1",
+    "protobuf==6.33.5",
+];
+const LINTERS: &[&str] = &[
+    "types-protobuf==7.34.1.20260518",
+    "mypy==1.20.0",
+    "ruff==0.16.9",
+];
 
 /// A program that the kit can install.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,10 +44,14 @@ pub enum Tool {
     Ruff,
     Mypy,
     Shellcheck,
+    /// OpenTofu.
+    Tofu,
+    /// A mock of AWS. [`crate::Moto`] runs it.
+    Moto,
 }
 
 impl Tool {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::Etcd,
         Self::KubeApiserver,
         Self::KubeControllerManager,
@@ -77,38 +64,65 @@ impl Tool {
         Self::Ruff,
         Self::Mypy,
         Self::Shellcheck,
+        Self::Tofu,
+        Self::Moto,
     ];
-
-    fn source(self) -> (&'static str, Environment) {
-        match self {
-            Self::Etcd => ("etcd", ETCD),
-            Self::KubeApiserver => ("kube-apiserver", KUBERNETES),
-            Self::KubeControllerManager => ("kube-controller-manager", KUBERNETES),
-            Self::Kubectl => ("kubectl", KUBERNETES),
-            Self::Postgres => ("postgres", POSTGRESQL),
-            Self::Psql => ("psql", POSTGRESQL),
-            Self::Grpcurl => ("grpcurl", GRPCURL),
-            Self::Buf => ("buf", BUF),
-            Self::Python => ("python", PYTHON),
-            Self::Ruff => ("ruff", PYTHON_LINTERS),
-            Self::Mypy => ("mypy", PYTHON_LINTERS),
-            Self::Shellcheck => ("shellcheck", SHELLCHECK),
-        }
-    }
 
     /// The name of the program's file.
     pub fn name(self) -> &'static str {
-        self.source().0
+        match self {
+            Self::Etcd => "etcd",
+            Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
+            Self::Kubectl => "kubectl",
+            Self::Postgres => "postgres",
+            Self::Psql => "psql",
+            Self::Grpcurl => "grpcurl",
+            Self::Buf => "buf",
+            Self::Python => "python",
+            Self::Ruff => "ruff",
+            Self::Mypy => "mypy",
+            Self::Shellcheck => "shellcheck",
+            Self::Tofu => "tofu",
+            Self::Moto => "moto_server",
+        }
+    }
+
+    fn environment(self) -> Environment {
+        match self {
+            Self::Etcd => Environment::new("etcd", &["etcd==3.4.16"]),
+            Self::KubeApiserver | Self::KubeControllerManager | Self::Kubectl => {
+                Environment::new("kubernetes", KUBERNETES)
+            }
+            Self::Postgres | Self::Psql => {
+                Environment::new("postgresql", &["postgresql==18.6"]).run_unprivileged()
+            }
+            Self::Grpcurl => Environment::new("grpcurl", &["grpcurl==1.9.3"]),
+            Self::Buf => Environment::new("buf", &["buf==1.66.0"]),
+            Self::Python => Environment::new("python", PYTHON),
+            // mypy sees the packages of its own environment, so this one has gRPC too.
+            Self::Ruff | Self::Mypy => {
+                Environment::new("python-linters", &[PYTHON, LINTERS].concat())
+            }
+            Self::Shellcheck => Environment::new("shellcheck", &["shellcheck==0.11.0"]),
+            Self::Tofu => Environment::new("opentofu", &["opentofu==1.11.5"]),
+            Self::Moto => Environment::new("moto", &["python=3.12", "moto==5.1.22"]),
+        }
     }
 
     /// The environment variable that names a user's own copy, such as `WINDLASS_KUBE_APISERVER`.
     pub fn variable(self) -> String {
-        format!("WINDLASS_{}", self.name().to_uppercase().replace('-', "_"))
+        variable(self.name())
     }
 
     /// The program's path, after installing it if need be.
     pub async fn path(self) -> Result<PathBuf> {
-        self.locate(&Installation::default()).await
+        let name = self.name();
+        if let Some(own) = own_copy(name)? {
+            return Ok(own);
+        }
+        let prefix = install(name, &self.environment()).await?;
+        Ok(prefix.join("bin").join(name))
     }
 
     /// A command that runs the program, after installing it if need be.
@@ -116,31 +130,38 @@ impl Tool {
         Ok(Command::new(self.path().await?))
     }
 
-    /// Installs those of `tools` that are missing. The package index is read once for them all.
+    /// Installs those of `tools` that are missing.
     pub async fn install(tools: &[Self]) -> Result<()> {
-        let installation = Installation::default();
         for tool in tools {
-            tool.locate(&installation).await?;
+            tool.path().await?;
         }
         Ok(())
     }
+}
 
-    async fn locate(self, installation: &Installation) -> Result<PathBuf> {
-        let (name, environment) = self.source();
-        let variable = self.variable();
-        if let Some(own) = env::var_os(&variable).filter(|value| !value.is_empty()) {
-            ensure!(
-                Path::new(&own).is_file(),
-                "{variable} is {}, which is not a file; set it to the path of {name}, or unset it",
-                own.display()
-            );
-            return Ok(std::path::absolute(own)?);
-        }
-        let prefix = installation.prefix(environment).await.with_context(|| {
-            format!("cannot install {name} (to use your own, set {variable} to its path)")
-        })?;
-        Ok(prefix.join("bin").join(name))
-    }
+fn variable(program: &str) -> String {
+    format!("WINDLASS_{}", program.to_uppercase().replace('-', "_"))
+}
+
+/// The user's own copy of a program, if its variable names one.
+fn own_copy(program: &str) -> Result<Option<PathBuf>> {
+    let variable = variable(program);
+    let Some(own) = env::var_os(&variable).filter(|value| !value.is_empty()) else {
+        return Ok(None);
+    };
+    ensure!(
+        Path::new(&own).is_file(),
+        "{variable} is {}, which is not a file; set it to the path of {program}, or unset it",
+        own.display()
+    );
+    Ok(Some(std::path::absolute(own)?))
+}
+
+async fn install(program: &str, environment: &Environment) -> Result<PathBuf> {
+    environment.prefix().await.with_context(|| {
+        let variable = variable(program);
+        format!("cannot install {program} (to use your own, set {variable} to its path)")
+    })
 }
 
 impl FromStr for Tool {
