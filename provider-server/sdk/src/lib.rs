@@ -7,10 +7,12 @@
 mod answers;
 mod error;
 mod events;
+mod initial;
 pub mod marks;
 mod operations;
 mod overrides;
 mod parse;
+pub mod path;
 mod provider;
 mod request;
 mod server;

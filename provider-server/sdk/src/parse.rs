@@ -33,7 +33,7 @@ fn explain(mut path: String, message: &str) -> Violation {
         "unknown variant ",
     ];
     if let Some(field) = message.strip_prefix("missing field `") {
-        push_key(&mut path, field.trim_end_matches('`'));
+        path = crate::path::key(&path, field.trim_end_matches('`'));
         return Violation::new(path, "is required");
     }
     if message.starts_with("unknown field ") {
@@ -55,31 +55,19 @@ fn render(path: &Path) -> String {
     let mut text = String::new();
     for segment in path {
         match segment {
-            Segment::Seq { index } => text = format!("{text}[{index}]"),
-            Segment::Map { key } | Segment::Enum { variant: key } => push_key(&mut text, key),
+            Segment::Seq { index } => text = crate::path::index(&text, *index),
+            Segment::Map { key } | Segment::Enum { variant: key } => {
+                text = crate::path::key(&text, key);
+            }
             Segment::Unknown => {}
         }
     }
     text
 }
 
-fn push_key(path: &mut String, key: &str) {
-    if key.contains(['.', '[', ']', '/']) {
-        path.extend(["[", key, "]"]);
-    } else if path.is_empty() {
-        path.push_str(key);
-    } else {
-        path.extend([".", key]);
-    }
-}
-
-/// Whether the two paths name one field, or one lies inside the other.
-pub(crate) fn paths_overlap(a: &str, b: &str) -> bool {
-    let inside = |inner: &str, outer: &str| {
-        let rest = inner.strip_prefix(outer);
-        rest.is_some_and(|rest| outer.is_empty() || rest.is_empty() || rest.starts_with(['.', '[']))
-    };
-    inside(a, b) || inside(b, a)
+pub(crate) fn path_of(keys: &[&str]) -> String {
+    keys.iter()
+        .fold(String::new(), |path, key| crate::path::key(&path, key))
 }
 
 #[cfg(test)]
@@ -147,8 +135,12 @@ mod tests {
 
     #[test]
     fn paths_overlap_only_on_whole_segments() {
-        assert!(paths_overlap("a", "a.b") && paths_overlap("a[0]", "a") && paths_overlap("a", "a"));
-        assert!(!paths_overlap("a", "ab") && !paths_overlap("a.b", "a.c"));
+        assert!(
+            crate::path::overlap("a", "a.b")
+                && crate::path::overlap("a[0]", "a")
+                && crate::path::overlap("a", "a")
+        );
+        assert!(!crate::path::overlap("a", "ab") && !crate::path::overlap("a.b", "a.c"));
     }
 
     proptest! {

@@ -1,0 +1,163 @@
+//! Creates, updates and deletes. Whatever fails before the apply has had no effect.
+
+use windlass_sdk::{Code, Error, Result, untyped::Snapshot};
+
+use super::{
+    Session, Stage, packed,
+    session::{Instance, Plan},
+};
+use crate::{plugin::Pool, value::Value, wire};
+
+/// How Go says that it gave up on a request, which the target may have carried out all the same.
+const ABANDONED: [&str; 3] = [
+    "context deadline exceeded",
+    "context canceled",
+    "Client.Timeout exceeded",
+];
+
+/// What an apply came to.
+struct Applied {
+    /// `None` if the plugin gave no state.
+    instance: Option<Instance>,
+    error: Option<Error>,
+}
+
+impl Session {
+    pub(super) async fn plan_create(&mut self, config: &Value) -> Result<Plan> {
+        let plan = self.plan(&Instance::NONE, config).await?;
+        self.stored(&plan.planned, &plan.private, false)
+            .check_size()?;
+        Ok(plan)
+    }
+
+    pub(crate) async fn create(mut self, pool: &Pool) -> Result<Snapshot> {
+        let config = self.config().await.map_err(Error::no_effect)?;
+        let plan = self.plan_create(&config).await.map_err(Error::no_effect)?;
+        let Applied { instance, error } = self.apply(pool, &Instance::NONE, plan).await?;
+        match (instance, error) {
+            (Some(instance), None) => Ok(self.snapshot(&instance)),
+            // Nothing outside is half made, so there is nothing to keep.
+            (_, Some(error)) if self.kind.repeatable => Err(error.no_effect()),
+            (Some(instance), Some(error)) => {
+                Err(error.with_partial_snapshot(self.snapshot(&Instance {
+                    tainted: true,
+                    ..instance
+                })))
+            }
+            (None, Some(error)) => {
+                let was_abandoned = ABANDONED
+                    .iter()
+                    .any(|words| error.message().contains(words));
+                let is_clean = !was_abandoned && !pool.is_interrupted();
+                Err(if is_clean { error.no_effect() } else { error })
+            }
+            (None, None) => Err(no_state()),
+        }
+    }
+
+    pub(crate) async fn update(mut self, pool: &Pool) -> Result<Snapshot> {
+        let (prior, plan) = self.plan_update().await.map_err(Error::no_effect)?;
+        if plan.changes.is_empty() {
+            return Ok(self.snapshot(&prior));
+        }
+        let Applied { instance, error } = self.apply(pool, &prior, plan).await?;
+        match (instance, error) {
+            (Some(instance), None) => Ok(self.snapshot(&instance)),
+            (instance, error) => Err(self.with_state(error.unwrap_or_else(no_state), instance)),
+        }
+    }
+
+    async fn plan_update(&mut self) -> Result<(Instance, Plan)> {
+        let config = self.config().await?;
+        let gone = || Error::new(Code::NotFound, "the resource no longer exists");
+        let prior = self.find().await?.ok_or_else(gone)?;
+        let plan = self.plan(&prior, &config).await?;
+        // A plugin would take this plan as an update, and report a change that it did not make.
+        if prior.tainted || plan.replaces() {
+            let message = "the resource has to be replaced, which an update cannot do";
+            return Err(Error::new(Code::FailedPrecondition, message));
+        }
+        self.stored(&plan.planned, &plan.private, false)
+            .check_size()?;
+        Ok((prior, plan))
+    }
+
+    pub(crate) async fn delete(mut self, pool: &Pool) -> Result<()> {
+        let Some(prior) = self.find().await.map_err(Error::no_effect)? else {
+            return Ok(());
+        };
+        let plan = if self.catalog.plans_destroy {
+            self.plan(&prior, &Value::Null)
+                .await
+                .map_err(Error::no_effect)?
+        } else {
+            Plan {
+                config: Value::Null,
+                planned: Value::Null,
+                encoded: packed(&Value::Null),
+                private: prior.private.clone(),
+                changes: Vec::new(),
+            }
+        };
+        let Applied { instance, error } = self.apply(pool, &prior, plan).await?;
+        if instance.is_none() && error.is_none() {
+            return Ok(());
+        }
+        let still_there = || {
+            Error::new(
+                Code::Internal,
+                "the plugin's delete left the resource in place",
+            )
+        };
+        Err(self.with_state(error.unwrap_or_else(still_there), instance))
+    }
+
+    /// Without state from the plugin, the stored state stays.
+    fn with_state(&self, error: Error, reached: Option<Instance>) -> Error {
+        match reached {
+            Some(instance) => error.with_partial_snapshot(self.snapshot(&instance)),
+            None => error,
+        }
+    }
+
+    /// `Err` means that the plugin gave no answer that can be read.
+    async fn apply(&mut self, pool: &Pool, prior: &Instance, plan: Plan) -> Result<Applied> {
+        if pool.is_interrupted() {
+            return Err(Error::new(Code::Aborted, "the provider is stopping").no_effect());
+        }
+        let request = wire::apply_resource_change::Request {
+            type_name: self.type_name(),
+            prior_state: packed(&prior.value),
+            planned_state: plan.encoded,
+            config: packed(&plan.config),
+            planned_private: plan.private,
+            provider_meta: self.provider_meta(),
+        };
+        // In a task of its own, so that a caller who gives up does not cancel it.
+        let plugin = self.plugin.clone();
+        let task = tokio::spawn(async move { plugin.apply(request).await });
+        let answer = task
+            .await
+            .map_err(|_| Error::new(Code::Unknown, "the apply was lost"))??;
+
+        let value = self.unpack(answer.new_state.as_ref())?;
+        let mut error = self.check(&answer.diagnostics, Stage::Call).err();
+        if !value.is_known() {
+            let message = "the plugin left values unknown after its apply, which is a bug in it";
+            error.get_or_insert(Error::new(Code::Internal, message));
+        }
+        let instance = (!value.is_null()).then(|| Instance {
+            value: self.root().tidy(&value.without_unknowns()),
+            private: answer.private,
+            tainted: prior.tainted,
+        });
+        Ok(Applied { instance, error })
+    }
+}
+
+fn no_state() -> Error {
+    Error::new(
+        Code::Internal,
+        "the plugin's apply gave neither state nor an error",
+    )
+}

@@ -1,0 +1,10 @@
+//! One request's work on one resource or data source, in the order that Terraform's core does it.
+
+mod change;
+mod diagnostics;
+mod name;
+mod observe;
+mod session;
+
+pub(crate) use diagnostics::{Stage, failure};
+pub(crate) use session::{Session, capabilities, packed};
