@@ -14,7 +14,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 
@@ -103,13 +103,21 @@ impl Process {
     /// Asks the process to stop, and kills it if that takes 15 seconds. Returns how it ended, if
     /// it ended by itself.
     pub async fn stop(&self) -> Option<ExitStatus> {
-        let mut group = self.group.lock().take()?;
+        let group = self.group.lock().take()?;
         group.signal(self.shutdown.orderly);
-        let deadline = Instant::now() + STOP_TIMEOUT;
-        while group.status().is_none() && Instant::now() < deadline {
-            tokio::time::sleep(POLL).await;
+        group.end_within(STOP_TIMEOUT).await
+    }
+
+    /// Like [`Self::stop`], for a process that needs its own children in order to finish: it alone
+    /// is asked, and it gets `patience`.
+    pub async fn drain(&self, patience: Duration) -> Option<ExitStatus> {
+        let mut group = self.group.lock().take()?;
+        // Until it is reaped, its id is its own.
+        if group.status().is_none() {
+            let child = Pid::from_raw(group.child.id().cast_signed());
+            let _ = kill(child, self.shutdown.orderly);
         }
-        group.status()
+        group.end_within(patience).await
     }
 
     /// Sends SIGKILL, and returns once the process is gone.
@@ -259,6 +267,14 @@ impl Group {
 
     fn status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok().flatten()
+    }
+
+    async fn end_within(mut self, patience: Duration) -> Option<ExitStatus> {
+        let deadline = Instant::now() + patience;
+        while self.status().is_none() && Instant::now() < deadline {
+            tokio::time::sleep(POLL).await;
+        }
+        self.status()
     }
 
     fn signal(&self, signal: Signal) {

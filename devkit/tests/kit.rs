@@ -9,7 +9,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use windlass_devkit::{ControlPlane, ControlPlaneOptions, Login, Postgres, Process, Tool};
+use windlass_devkit::{
+    ControlPlane, ControlPlaneOptions, Login, Postgres, Process, Tool, terraform_plugin,
+};
 
 fn shell(script: &str, dir: &Path) -> Process {
     let mut command = Command::new("sh");
@@ -63,6 +65,17 @@ async fn a_process_can_be_killed_started_again_and_stopped_in_order() {
 }
 
 #[tokio::test]
+async fn a_draining_process_keeps_its_children() {
+    let dir = tempfile::tempdir().unwrap();
+    // It ends with the status of its child, which tells which signal came first.
+    let script = "sleep 600 & trap 'kill -KILL $!; wait $!; exit $?' TERM; echo up; wait";
+    let process = shell(script, dir.path());
+    logged(&process, "up").await;
+    let status = process.drain(std::time::Duration::from_mins(1)).await;
+    assert_eq!(status.unwrap().code(), Some(128 + 9));
+}
+
+#[tokio::test]
 async fn a_grandchild_ends_when_the_parent_is_killed() {
     const NAME: &str = "a_grandchild_ends_when_the_parent_is_killed";
     // This test runs itself again, to have a parent that it can kill.
@@ -99,6 +112,14 @@ async fn python_has_grpc() {
         "import grpc, grpc_tools.protoc; print(grpc.__version__)",
     ]);
     assert_eq!(stdout(&mut python).trim(), "1.78.1");
+}
+
+#[tokio::test]
+async fn a_plugin_is_the_pinned_program() {
+    let plugin = terraform_plugin("random").await.unwrap();
+    assert!(plugin.ends_with("terraform-provider-random_v3.9.0"));
+    let complaint = Command::new(plugin).output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&complaint).contains("This binary is a plugin"));
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use kube::core::GroupVersion;
 use kube::{Api, Client};
 use tokio::time::Instant;
 
-use super::WINDLASS_GROUP;
+use super::{WINDLASS_GROUP, nearest};
 use crate::manifests::{Manifest, Problem, Problems};
 
 const CONCURRENCY: usize = 8;
@@ -188,11 +188,9 @@ impl Applier {
             let message = format!("nothing serves {version}; it should look like group/v1");
             return manifest.problem("apiVersion", message);
         }
-        let (kind, served) = (manifest.kind(), served.join(", "));
-        manifest.problem(
-            "kind",
-            format!("{version} has no kind {kind}; use one of {served}"),
-        )
+        let kind = manifest.kind();
+        let advice = nearest::advice(kind, served);
+        manifest.problem("kind", format!("{version} has no kind {kind}; {advice}"))
     }
 }
 

@@ -6,9 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
+use serde_json::json;
 use windlass_devkit::{Postgres, Tool};
 
-use super::providers::POSTGRESQL_GROUP;
+use super::plugins;
+use super::providers::{self, POSTGRESQL_GROUP, Provider};
 use super::stack::{ADMIN_SECRET, SYSTEM_NAMESPACE, Stack};
 use super::terminal::{self, quote};
 use super::workspace::Workspace;
@@ -61,12 +63,48 @@ pub async fn text(
             terminal::line(&quote(&username)),
         )?;
     }
+    if let Some(line) = stack
+        .providers
+        .iter()
+        .find_map(|provider| switch_on(manifests, provider))
+    {
+        writeln!(
+            text,
+            "\nA plugin serves only the kinds that its Provider lists. Switch on another like this:\n\n  {kubectl} {line}"
+        )?;
+    }
+    let mut groups = stack.providers.iter().map(Provider::group);
+    if groups.any(|group| plugins::name_in(group).is_some()) {
+        let files = workspace.files()?;
+        writeln!(
+            text,
+            "\nPlugins take relative paths from {}.",
+            files.display()
+        )?;
+    }
     write!(
         text,
         "\nLogs are in {}. Ctrl-C stops everything.",
         workspace.logs().display()
     )?;
     Ok(text)
+}
+
+/// kubectl's arguments to switch on one more kind, if this is a plugin that has one.
+fn switch_on(manifests: &[Manifest], provider: &Provider) -> Option<String> {
+    plugins::name_in(provider.group())?;
+    let object = providers::declared(manifests)
+        .find(|object| object.text("/spec/group") == provider.group())?;
+    let listed = object.object["spec"]["kinds"].as_array()?;
+    let kind = provider
+        .managed_kinds()
+        .find(|kind| listed.iter().all(|on| on != kind && on != "*"))?;
+    let patch = json!([{"op": "add", "path": "/spec/kinds/-", "value": kind}]);
+    Some(format!(
+        "patch provider {} --type json -p {}",
+        quote(object.name()),
+        quote(&patch.to_string())
+    ))
 }
 
 struct Login<'a> {

@@ -2,6 +2,8 @@
 
 mod apply;
 mod hints;
+mod nearest;
+mod plugins;
 mod progress;
 mod providers;
 mod stack;
@@ -16,8 +18,10 @@ use anyhow::{Result, anyhow, bail};
 use tokio::time::Instant;
 
 use crate::manifests::{self, Manifest};
+use crate::serve::Download;
 use crate::signals::stop_requested;
 use apply::Applier;
+use plugins::Plugin;
 use progress::Progress;
 use stack::Stack;
 use workspace::Workspace;
@@ -55,6 +59,14 @@ pub struct Args {
     /// A shell command that serves your own provider at the address in WINDLASS_LISTEN. Repeatable.
     #[arg(long = "provider", value_name = "CMD")]
     providers: Vec<String>,
+
+    /// A Terraform plugin to use instead of conda-forge's build: the path of its program, or
+    /// `HOST/NAMESPACE/NAME@VERSION`. Repeatable.
+    #[arg(long = "plugin", value_name = "PLUGIN")]
+    plugins: Vec<Plugin>,
+
+    #[command(flatten)]
+    download: Download,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -113,11 +125,12 @@ async fn serve(
     workspace: &Workspace,
     stack: &mut Stack,
 ) -> Result<()> {
-    stack.providers = providers::start(args, log, &manifests, workspace).await?;
+    providers::start(args, log, &manifests, workspace, &mut stack.providers).await?;
+    plugins::start(args, log, &manifests, workspace, &mut stack.providers).await?;
     providers::check_groups(&manifests, &stack.providers)?;
     providers::check_kinds(&manifests, &stack.providers)?;
-    providers::register(&mut manifests, &stack.providers);
     stack.start_servers(args, log, workspace).await?;
+    providers::register(&stack.client().await?, &mut manifests, &stack.providers).await?;
     for generated in stack.database_manifests() {
         if manifests
             .iter()

@@ -1,9 +1,12 @@
 //! Starts the providers that the manifests need, and checks the manifests against them.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use kube::Client;
 use serde_json::json;
 use windlass_devkit::Process;
 use windlass_proto::v1::provider_service_client::ProviderServiceClient;
@@ -11,7 +14,7 @@ use windlass_proto::v1::{DescribeRequest, DescribeResponse};
 
 use super::stack::this_program;
 use super::workspace::Workspace;
-use super::{Args, Database, WINDLASS_GROUP, terminal};
+use super::{Args, Database, WINDLASS_GROUP, nearest, plugins, terminal};
 use crate::manifests::{Manifest, Problems};
 
 pub const POSTGRESQL_GROUP: &str = "postgresql.windlass.io";
@@ -21,16 +24,31 @@ const FIRST_PARTY: [(&str, &str); 2] = [
     ("sandbox", "sandbox.windlass.io"),
 ];
 const CONFIG_KINDS: [&str; 2] = ["ProviderConfig", "ClusterProviderConfig"];
+/// Longer than the bridge takes to stop an apply and hand over its result.
+const DRAIN_LIMIT: Duration = Duration::from_mins(3);
+const SLOW_STOP: Duration = Duration::from_secs(3);
 
 /// A provider that is a child of this process and has answered.
 pub struct Provider {
     pub process: Process,
     address: String,
     description: DescribeResponse,
+    /// Whether it is `windlass serve`, and not a user's command.
+    is_own: bool,
 }
 
 impl Provider {
-    async fn connect(process: Process, address: String) -> Result<Self> {
+    /// Starts a `windlass serve` that listens at `address`.
+    pub async fn start_own(
+        name: &str,
+        command: Command,
+        log: PathBuf,
+        address: String,
+    ) -> Result<Self> {
+        Self::connect(Process::spawn(name, command, log)?, address, true).await
+    }
+
+    async fn connect(process: Process, address: String, is_own: bool) -> Result<Self> {
         let describe = || async {
             let mut client = ProviderServiceClient::connect(address.clone()).await?;
             Ok(client.describe(DescribeRequest {}).await)
@@ -49,17 +67,45 @@ impl Provider {
             process,
             address,
             description,
+            is_own,
         })
     }
 
-    fn group(&self) -> &str {
+    pub fn group(&self) -> &str {
         &self.description.group
+    }
+
+    pub fn managed_kinds(&self) -> impl Iterator<Item = &str> {
+        self.description.kinds.iter().map(|kind| kind.kind.as_str())
     }
 
     fn kinds(&self) -> impl Iterator<Item = &str> {
         let has_config = !self.description.config_schema_json.is_empty();
-        let managed = self.description.kinds.iter().map(|kind| kind.kind.as_str());
-        managed.chain(CONFIG_KINDS.into_iter().filter(move |_| has_config))
+        let configs = CONFIG_KINDS.into_iter().filter(move |_| has_config);
+        self.managed_kinds().chain(configs)
+    }
+
+    /// Lets it finish the changes that it has begun, and hand their results to the reconciler.
+    pub async fn stop(&self) {
+        let stopped = async {
+            if self.is_own {
+                self.process.drain(DRAIN_LIMIT).await
+            } else {
+                self.process.stop().await
+            }
+        };
+        let explain = async {
+            tokio::time::sleep(SLOW_STOP).await;
+            let name = self.process.name();
+            terminal::note(&format!(
+                "Waiting for {name} to finish; Ctrl-C again kills it, and may lose track of a resource"
+            ));
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = stopped => {}
+            () = explain => {}
+        }
     }
 }
 
@@ -69,8 +115,8 @@ pub async fn start(
     log: &str,
     manifests: &[Manifest],
     workspace: &Workspace,
-) -> Result<Vec<Provider>> {
-    let mut providers: Vec<Provider> = Vec::new();
+    providers: &mut Vec<Provider>,
+) -> Result<()> {
     for (index, script) in args.providers.iter().enumerate() {
         let file = format!("provider-{}", index + 1);
         let address = workspace.address(&file)?;
@@ -87,31 +133,37 @@ pub async fn start(
             command,
             workspace.log(&file),
         )?;
-        let provider = Provider::connect(process, address).await?;
-        if providers
-            .iter()
-            .any(|other| other.group() == provider.group())
-        {
-            bail!(
-                "two --provider commands serve {}; remove one",
-                provider.group()
-            );
-        }
-        providers.push(provider);
+        add(providers, Provider::connect(process, address, false).await?)?;
     }
 
     for (name, group) in FIRST_PARTY {
-        let registered = declared(manifests).find(|provider| provider.text("/spec/group") == group);
-        let is_wanted = registered.is_some()
+        let is_wanted = groups(manifests).contains(group)
             || manifests.iter().any(|manifest| manifest.group() == group)
             || (group == POSTGRESQL_GROUP && args.with.contains(&Database::Postgresql));
-        let is_served = providers.iter().any(|provider| provider.group() == group)
-            || registered.is_some_and(|provider| !provider.text("/spec/endpoint").is_empty());
-        if is_wanted && !is_served {
+        if is_wanted && !is_served(group, manifests, providers) {
             providers.push(start_first_party(name, log, workspace).await?);
         }
     }
-    Ok(providers)
+    Ok(())
+}
+
+/// Adds a provider that a flag asked for.
+pub fn add(providers: &mut Vec<Provider>, provider: Provider) -> Result<()> {
+    let group = provider.group();
+    if let Some(other) = providers.iter().find(|other| other.group() == group) {
+        let (first, second) = (other.process.name(), provider.process.name());
+        bail!("{first} and {second} both serve {group}; remove one");
+    }
+    providers.push(provider);
+    Ok(())
+}
+
+/// Whether a child serves the group, or a `Provider` says where it is served.
+pub fn is_served(group: &str, manifests: &[Manifest], providers: &[Provider]) -> bool {
+    providers.iter().any(|provider| provider.group() == group)
+        || declared(manifests).any(|provider| {
+            provider.text("/spec/group") == group && !provider.text("/spec/endpoint").is_empty()
+        })
 }
 
 async fn start_first_party(name: &str, log: &str, workspace: &Workspace) -> Result<Provider> {
@@ -127,16 +179,16 @@ async fn start_first_party(name: &str, log: &str, workspace: &Workspace) -> Resu
         );
     }
     let log = workspace.log(&format!("provider-{name}"));
-    Provider::connect(
-        Process::spawn(&format!("the {name} provider"), command, log)?,
-        address,
-    )
-    .await
+    Provider::start_own(&format!("the {name} provider"), command, log, address).await
 }
 
 /// Adds a `Provider` object for each child. One in the manifests is used instead, and gets the
 /// child's address if it has no endpoint.
-pub fn register(manifests: &mut Vec<Manifest>, providers: &[Provider]) {
+pub async fn register(
+    client: &Client,
+    manifests: &mut Vec<Manifest>,
+    providers: &[Provider],
+) -> Result<()> {
     for provider in providers {
         let group = provider.group();
         let own = manifests.iter_mut().find(|manifest| {
@@ -153,18 +205,23 @@ pub fn register(manifests: &mut Vec<Manifest>, providers: &[Provider]) {
             }
             continue;
         }
+        let kinds = match plugins::name_in(group) {
+            Some(_) => plugins::kinds_to_switch_on(client, manifests, provider).await?,
+            None => ["*".to_owned()].into(),
+        };
         let name = FIRST_PARTY.iter().find(|(_, known)| *known == group);
         let object = json!({
             "apiVersion": "windlass.io/v1",
             "kind": "Provider",
             "metadata": {"name": name.map_or(group, |(name, _)| name)},
-            "spec": {"group": group, "endpoint": provider.address, "kinds": ["*"]},
+            "spec": {"group": group, "endpoint": provider.address, "kinds": kinds},
         });
         manifests.push(Manifest::generated(provider.process.name(), object));
     }
+    Ok(())
 }
 
-fn declared(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {
+pub fn declared(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {
     manifests
         .iter()
         .filter(|manifest| manifest.is(WINDLASS_GROUP, "Provider"))
@@ -193,16 +250,17 @@ pub fn check_groups(manifests: &[Manifest], providers: &[Provider]) -> Result<()
         let group = manifest.group();
         // The API server has the last word on Kubernetes' own groups.
         let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
-        (!is_built_in && !known.contains(group)).then(|| {
+        let is_plugin = plugins::name_in(group).is_some();
+        (!is_built_in && !is_plugin && !known.contains(group)).then(|| {
             let message = format!(
-                "nothing serves the group {group}; use one of {choices}, or add --provider"
+                "nothing serves the group {group}; use one of {choices}, or NAME.tf.windlass.io for a Terraform plugin, or add --provider"
             );
             manifest.problem("apiVersion", message)
         })
     }))
 }
 
-/// Fails for each object whose provider has no such version or kind.
+/// Fails for each object whose provider has no such version or kind, or has it switched off.
 pub fn check_kinds(manifests: &[Manifest], providers: &[Provider]) -> Result<(), Problems> {
     Problems::check(manifests.iter().filter_map(|manifest| {
         let (group, kind) = (manifest.group(), manifest.kind());
@@ -213,12 +271,19 @@ pub fn check_kinds(manifests: &[Manifest], providers: &[Provider]) -> Result<(),
         if manifest.api_version() != served {
             return Some(manifest.problem("apiVersion", format!("no such version; use {served}")));
         }
-        provider.kinds().all(|known| known != kind).then(|| {
-            let kinds = provider.kinds().collect::<Vec<_>>().join(", ");
-            manifest.problem(
-                "kind",
-                format!("{group} has no kind {kind}; use one of {kinds}"),
-            )
+        if provider.kinds().all(|known| known != kind) {
+            let advice = nearest::advice(kind, provider.kinds());
+            return Some(manifest.problem("kind", format!("{group} has no kind {kind}; {advice}")));
+        }
+        let own = declared(manifests).find(|own| own.text("/spec/group") == group)?;
+        // The reconciler has the last word on patterns.
+        let mut listed = own.object["spec"]["kinds"].as_array()?.iter();
+        let may_be_on = CONFIG_KINDS.contains(&kind)
+            || listed.any(|on| on.as_str().is_none_or(|on| on == kind || on.contains('*')));
+        (!may_be_on).then(|| {
+            let name = own.name();
+            let message = format!("{kind} is off; add it to spec.kinds of the Provider {name}");
+            manifest.problem("kind", message)
         })
     }))
 }

@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::future::join_all;
 use serde_json::json;
 use windlass_devkit::{ControlPlane, ControlPlaneOptions, Postgres, Process, Tool, files};
 
@@ -138,6 +139,8 @@ impl Stack {
     }
 
     pub async fn stop(&self) {
+        // Their last results need the reconciler to store them.
+        join_all(self.providers.iter().map(Provider::stop)).await;
         for process in self.processes() {
             process.stop().await;
         }

@@ -1,36 +1,14 @@
-//! Output that is safe for a terminal, whatever text objects and logs hold.
+//! The terminal that `dev` runs in.
 
 use std::io::{self, IsTerminal, Write, stderr, stdout};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-/// One line, with control characters escaped.
-pub fn line(text: &str) -> String {
-    let mut safe = String::new();
-    for c in text.chars() {
-        let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || reorders_text {
-            safe.extend(c.escape_default());
-        } else {
-            safe.push(c);
-        }
-    }
-    safe
-}
-
-/// Like [`line`], but keeps line breaks.
-pub fn lines(text: &str) -> String {
-    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
-}
+pub use crate::terminal::{line, lines, note};
 
 /// Writes a result. A reader that has gone, as `head` does, is no reason to stop the servers.
 pub fn print(text: &str) {
     let _ = writeln!(stdout(), "{}", lines(text));
-}
-
-/// Writes a line of progress.
-pub fn note(text: &str) {
-    let _ = writeln!(stderr(), "{}", line(text));
 }
 
 /// Resolves when the terminal is closed. Without one, as under `nohup`, SIGHUP is left alone.
@@ -62,15 +40,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    #[test]
-    fn control_characters_are_escaped() {
-        assert_eq!(
-            line("é\x1b[2J\r\n\u{9b}\u{202e}"),
-            r"é\u{1b}[2J\r\n\u{9b}\u{202e}"
-        );
-        assert_eq!(lines("a\n\x07b"), "a\n\\u{7}b");
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

@@ -69,6 +69,11 @@ impl Workspace {
         files::own_directory(&self.root.join("sandbox"), PRIVATE)
     }
 
+    /// The working directory of Terraform plugins, made if need be.
+    pub fn files(&self) -> Result<PathBuf> {
+        files::own_directory(&self.root.join("files"), PRIVATE)
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.root.join("logs")
     }

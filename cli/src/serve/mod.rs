@@ -1,11 +1,17 @@
 //! `windlass serve`: one first-party provider.
 
+mod download;
+mod terraform;
+
 use std::path::PathBuf;
+use std::pin::pin;
 
 use anyhow::Context;
 use windlass_sandbox::Sandbox;
 use windlass_sdk::{Address, MutualTls, Server};
 use windlass_sql::postgresql::PostgreSql;
+
+pub use download::Download;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +34,13 @@ enum Provider {
         #[command(flatten)]
         endpoint: Endpoint,
     },
+    /// The resources and data sources of any Terraform provider.
+    Terraform {
+        #[command(flatten)]
+        bridge: Box<terraform::Args>,
+        #[command(flatten)]
+        endpoint: Endpoint,
+    },
 }
 
 #[derive(clap::Args)]
@@ -46,8 +59,19 @@ struct Endpoint {
     tls_client_ca: Option<PathBuf>,
 }
 
+impl Endpoint {
+    fn tls(&self) -> anyhow::Result<Option<MutualTls>> {
+        let (Some(cert), Some(key), Some(client_ca)) =
+            (&self.tls_cert, &self.tls_key, &self.tls_client_ca)
+        else {
+            return Ok(None);
+        };
+        Ok(Some(MutualTls::from_files(cert, key, client_ca)?))
+    }
+}
+
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let stop = crate::signals::stop_requested()?;
+    let mut stop = pin!(crate::signals::stop_requested()?);
     let (mut server, endpoint) = match args.provider {
         Provider::Postgresql { endpoint } => (Server::new(PostgreSql::default()), endpoint),
         Provider::Sandbox { dir, endpoint } => {
@@ -55,13 +79,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 .with_context(|| format!("cannot use {} as --dir", dir.display()))?;
             (Server::new(sandbox), endpoint)
         }
+        Provider::Terraform { bridge, endpoint } => tokio::select! {
+            server = Box::pin(terraform::server(*bridge)) => (server?, endpoint),
+            () = &mut stop => return Ok(()),
+        },
     };
-    if let (Some(cert), Some(key), Some(client_ca)) = (
-        &endpoint.tls_cert,
-        &endpoint.tls_key,
-        &endpoint.tls_client_ca,
-    ) {
-        server = server.tls(MutualTls::from_files(cert, key, client_ca)?);
+    if let Some(tls) = endpoint.tls()? {
+        server = server.tls(tls);
     }
     Ok(server.bind(&endpoint.listen).await?.serve(stop).await?)
 }
