@@ -36,16 +36,27 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Sets the declared fields and removes the undeclared ones. Keys of other names stay.
-    pub fn apply_to(&self, file: &mut Fields) {
+    /// Sets the declared fields and removes the undeclared ones. Keys of other names stay, and so
+    /// do the fields and labels that `is_initial`.
+    pub fn apply_to(&self, file: &mut Fields, is_initial: impl Fn(&[&str]) -> bool) {
+        let mut labels = json!(self.labels);
+        let present = file.get("labels").and_then(Value::as_object);
+        for (key, value) in present.into_iter().flatten() {
+            if is_initial(&["labels", key]) {
+                labels[key] = value.clone();
+            }
+        }
         for (key, value) in [
             ("size", json!(self.size)),
-            ("labels", json!(self.labels)),
+            ("labels", labels),
             ("zone", json!(self.zone)),
             ("password", json!(self.password)),
             ("delayMs", json!(self.delay_ms)),
             ("failWith", json!(self.fail_with)),
         ] {
+            if is_initial(&[key]) {
+                continue;
+            }
             if value.is_null() {
                 file.remove(key);
             } else {

@@ -201,7 +201,7 @@ impl<F: Flavor> Kind for Resources<F> {
         } else {
             fail_if_asked(inputs).await?;
             let mut file = Fields::from_iter([("id".into(), name.as_str().into())]);
-            inputs.apply_to(&mut file);
+            inputs.apply_to(&mut file, |keys| request.is_initial(keys));
             if !self.store.create(&name, &file).await? && !Self::CREATE_REPEATABLE {
                 let message = format!("{} {:?} already exists", F::KIND, name.as_str());
                 return Err(Error::new(Code::AlreadyExists, message).no_effect());
@@ -221,7 +221,7 @@ impl<F: Flavor> Kind for Resources<F> {
         let name = Self::known_name(request)?.ok_or_else(|| refuse("it has no external name"))?;
         let file = self.store.read(&name).await.map_err(Error::no_effect)?;
         let mut file = file.ok_or_else(|| refuse("it no longer exists"))?;
-        inputs.apply_to(&mut file);
+        inputs.apply_to(&mut file, |keys| request.is_initial(keys));
         self.store.replace(&name, &file).await?;
         delay(inputs.delay_ms).await;
         Ok(Progress::Done(Self::snapshot(

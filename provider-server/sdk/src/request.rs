@@ -27,7 +27,8 @@ impl<K: Kind> Request<K> {
         &self.config
     }
 
-    /// What is wanted. In a create, `spec.initProvider` is laid under it.
+    /// What is wanted. In a create, `spec.initProvider` is laid under it. In other calls it
+    /// only fills in required fields, which [`Request::is_initial`] tells apart.
     ///
     /// It cannot fail in a create or an update, which the SDK refuses first. During a deletion
     /// the inputs may be missing or invalid.
@@ -39,6 +40,12 @@ impl<K: Kind> Request<K> {
     /// a resource that has none yet.
     pub fn creation_inputs(&self) -> Result<K::Inputs> {
         parse::inputs(&self.untyped.creation_inputs())
+    }
+
+    /// Whether `spec.initProvider` alone sets the field that these keys lead to. An update must
+    /// leave such a field as it is, and the SDK drops any change to it from an observation.
+    pub fn is_initial(&self, keys: &[&str]) -> bool {
+        self.untyped.is_initial(keys)
     }
 
     /// The object that declares the resource.

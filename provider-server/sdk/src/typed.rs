@@ -80,7 +80,11 @@ impl<K: Kind> ErasedKind<K::Config> for K {
 
     fn observe(&self, config: K::Config, request: untyped::Request) -> Answer<'_, Observation> {
         Box::pin(async move {
-            let found = Kind::observe(self, &decode(self, config, request)?).await?;
+            let is_enforced = request.enforces();
+            let mut found = Kind::observe(self, &decode(self, config, request)?).await?;
+            if let Some(changes) = &mut found.diff {
+                changes.retain(is_enforced);
+            }
             Ok(Observation {
                 exists: found.exists,
                 snapshot: found.snapshot.map(encode::<K>).transpose()?,
@@ -147,7 +151,7 @@ impl<K: Kind> ErasedKind<K::Config> for K {
             Err(error) => error.violations.into(),
         };
         validation.violations.retain(|violation| {
-            let unknown = |path: &String| parse::paths_overlap(path, &violation.path);
+            let unknown = |path: &String| crate::path::overlap(path, &violation.path);
             !request.unknown_paths.iter().any(unknown)
         });
         validation
@@ -180,7 +184,7 @@ fn decode<K: Kind>(kind: &K, config: K::Config, untyped: untyped::Request) -> Re
         .transpose()?;
     Ok(Request {
         config,
-        inputs: parse::inputs(&untyped.inputs),
+        inputs: untyped.typed_inputs(),
         state,
         untyped,
     })

@@ -177,27 +177,6 @@ pub struct Request {
     pub operation_id: String,
 }
 
-impl Request {
-    /// The inputs, laid over the initial inputs object by object.
-    pub fn creation_inputs(&self) -> Value {
-        let mut merged = self.initial_inputs.clone();
-        overlay(&mut merged, &self.inputs);
-        merged
-    }
-}
-
-fn overlay(under: &mut Value, over: &Value) {
-    match (under, over) {
-        (_, Value::Null) => {}
-        (Value::Object(under), Value::Object(over)) => {
-            for (key, value) in over {
-                overlay(under.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (under, over) => over.clone_into(under),
-    }
-}
-
 /// Asks for one page of existing resources.
 #[derive(Clone, Default)]
 pub struct ListRequest {

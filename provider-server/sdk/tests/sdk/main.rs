@@ -6,3 +6,4 @@ mod calls;
 mod fixture;
 mod operations;
 mod serving;
+mod stopping;

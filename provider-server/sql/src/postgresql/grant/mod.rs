@@ -12,8 +12,8 @@ mod target;
 
 use serde::{Deserialize, Serialize};
 use windlass_sdk::{
-    Code, Column, Error, Kind, Observation, ObservationOf, Owner, Progress, Request, Result,
-    Snapshot, SnapshotOf, Validation, Violation,
+    Change, Code, Column, Error, Kind, Observation, ObservationOf, Owner, Progress, Request,
+    Result, Snapshot, SnapshotOf, Validation, Violation,
 };
 
 use super::inputs::{Config, GrantInputs, ObjectType, Privilege};
@@ -112,6 +112,18 @@ impl Kind for Grant {
 impl Grant {
     fn target(&self, request: &Request<Self>) -> Result<Target> {
         let inputs = checked_inputs(self, request)?;
+        let mut faults = Faults::default();
+        for field in ["privileges", "objects", "withGrantOption"] {
+            if request.is_initial(&[field]) {
+                faults.add(
+                    field,
+                    "is always enforced; move it from initProvider to forProvider",
+                );
+            }
+        }
+        if !faults.0.is_empty() && !request.deleting() {
+            return Err(Error::from_violations(Code::InvalidArgument, faults.0).no_effect());
+        }
         match request.external_name() {
             Some(name) => Target::parse(name),
             None => Ok(Target::declared(&inputs, request.owner())),
@@ -151,7 +163,7 @@ impl Grant {
             return Ok(Observation::absent_named(name));
         }
         let stored = stored_state(request, &target);
-        let replacements = target.replacements(&inputs);
+        let replacements = replacements(request, &target, &inputs);
         if stored.is_some() && !replacements.is_empty() {
             return Ok(Observation::found(Snapshot::named(name)).with_diff(replacements));
         }
@@ -182,12 +194,14 @@ impl Grant {
         recovering: bool,
     ) -> Result<(Leased, SnapshotOf<Self>, Option<Error>)> {
         let (target, inputs) = (self.target(request)?, request.creation_inputs()?);
-        let mismatches = target.replacements(&inputs).into_iter().map(|change| {
-            Violation::new(
-                change.path,
-                "does not match the external name; correct one of them",
-            )
-        });
+        let mismatches = replacements(request, &target, &inputs)
+            .into_iter()
+            .map(|change| {
+                Violation::new(
+                    change.path,
+                    "does not match the external name; correct one of them",
+                )
+            });
         let mismatches: Vec<_> = mismatches.collect();
         if !mismatches.is_empty() {
             return Err(Error::from_violations(Code::InvalidArgument, mismatches).no_effect());
@@ -212,6 +226,13 @@ impl Grant {
     }
 }
 
+/// A name that only `initProvider` gives has no say once the Grant exists.
+fn replacements(request: &Request<Grant>, target: &Target, inputs: &GrantInputs) -> Vec<Change> {
+    let mut changes = target.replacements(inputs);
+    changes.retain(|change| !request.is_initial(&[&change.path]));
+    changes
+}
+
 fn stored_state<'a>(request: &'a Request<Grant>, target: &Target) -> Option<&'a State> {
     request
         .state()
@@ -225,10 +246,9 @@ async fn presumed_state(
     session: &mut Session,
     target: &Target,
 ) -> Result<Option<State>> {
-    let inputs = request
-        .creation_inputs()
-        .ok()
-        .filter(|inputs| faults(inputs).0.is_empty() && target.replacements(inputs).is_empty());
+    let inputs = request.creation_inputs().ok().filter(|inputs| {
+        faults(inputs).0.is_empty() && replacements(request, target, inputs).is_empty()
+    });
     let Some(inputs) = inputs else {
         return Ok(None);
     };
