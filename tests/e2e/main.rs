@@ -6,13 +6,17 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod adoption;
 mod callbacks;
+mod contract;
 mod dev;
 mod faults;
 mod grpcurl;
+mod initial;
 mod inputs;
 mod kinds;
 mod lifecycle;
+mod names;
 mod postgresql;
 mod providers;
 mod python;
@@ -25,13 +29,17 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let suites = [
+        adoption::tests(),
         callbacks::tests(),
+        contract::tests(),
         dev::tests(),
         faults::tests(),
         grpcurl::tests(),
+        initial::tests(),
         inputs::tests(),
         kinds::tests(),
         lifecycle::tests(),
+        names::tests(),
         postgresql::tests(),
         providers::tests(),
         python::tests(),

@@ -26,6 +26,8 @@ pub struct Observation {
     pub snapshot: Snapshot,
     /// A digest of the account or server that was asked, if the provider named one.
     pub scope: Option<String>,
+    /// Other credentials may lead elsewhere under the same scope.
+    pub scope_is_partial: bool,
     pub not_ready: Option<String>,
     /// The outputs as they may be shown.
     pub at_provider: Value,

@@ -80,11 +80,11 @@ impl Key {
         }
     }
 
-    /// The start of a kubectl command on this object. Object names need no shell quoting.
-    pub fn kubectl(&self, verb: &str) -> String {
-        let kind = self.kind.to_lowercase();
+    /// The start of a kubectl command on this object. Object names need no shell quoting. It takes
+    /// the plural, as a kind's own name may be another's plural.
+    pub fn kubectl(&self, verb: &str, plural: &str) -> String {
         format!(
-            "kubectl -n {} {verb} {kind}.{}/{}",
+            "kubectl -n {} {verb} {plural}.{}/{}",
             self.namespace, self.group, self.name
         )
     }
@@ -103,12 +103,20 @@ impl fmt::Display for Key {
 #[serde(rename_all = "camelCase", default)]
 pub struct ManagedSpec {
     pub for_provider: Map<String, Value>,
+    pub init_provider: Map<String, Value>,
     pub values_from: Vec<ValueFrom>,
     pub provider_config_ref: Option<ConfigRef>,
     pub external_name: Option<String>,
     pub adoption_policy: AdoptionPolicy,
+    pub adopt_state_from: Option<StateRef>,
     pub approval: Approval,
     pub write_connection_secret_to_ref: Option<ConnectionSecretRef>,
+}
+
+/// A Secret in the object's namespace.
+#[derive(Clone, Debug, Deserialize)]
+pub struct StateRef {
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -171,6 +179,13 @@ impl ConfigKind {
         match self {
             Self::ProviderConfig => "ProviderConfig",
             Self::ClusterProviderConfig => "ClusterProviderConfig",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::ProviderConfig => "providerconfigs",
+            Self::ClusterProviderConfig => "clusterproviderconfigs",
         }
     }
 

@@ -41,6 +41,7 @@ impl Plan {
             before: shorten(&change.before),
             after: shorten(&change.after),
             path: change.path.clone(),
+            reason: change.reason.clone(),
             true_path: None,
             ..*change
         });

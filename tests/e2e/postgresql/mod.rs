@@ -3,6 +3,7 @@
 mod configs;
 mod databases;
 mod grants;
+mod initial;
 mod tenant;
 mod users;
 
@@ -11,6 +12,7 @@ pub fn tests() -> Vec<crate::support::Test> {
         configs::tests(),
         databases::tests(),
         grants::tests(),
+        initial::tests(),
         users::tests(),
     ];
     suites.into_iter().flatten().collect()

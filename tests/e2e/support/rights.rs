@@ -14,6 +14,8 @@ const PLURALS: &[&str] = &[
     "providerconfigs",
     "clusterproviderconfigs",
     "buckets",
+    "bucketlists",
+    "bucketses",
     "servers",
     "tickets",
     "files",

@@ -4,13 +4,18 @@ use serde_json::{Value, json};
 
 use crate::schema::Kind;
 
-pub(super) fn managed(kind: &Kind, mut inputs: Value, mut outputs: Value) -> Value {
+pub(super) fn managed(
+    kind: &Kind,
+    mut inputs: Value,
+    mut initial: Value,
+    mut outputs: Value,
+) -> Value {
     inputs["description"] = "What is wanted.".into();
     outputs["description"] = "What was last observed, without secrets.".into();
     // One entry in managedFields instead of one for each output.
     outputs["x-kubernetes-map-type"] = "atomic".into();
 
-    let spec = json!({
+    let mut spec = json!({
         "forProvider": inputs,
         "valuesFrom": values_from(true),
         "providerConfigRef": object(
@@ -39,6 +44,21 @@ pub(super) fn managed(kind: &Kind, mut inputs: Value, mut outputs: Value) -> Val
         ),
         "writeConnectionSecretToRef": connection_secret(kind),
     });
+    if !kind.read_only {
+        initial["description"] = "Fields of forProvider to set when the resource is created, and \
+                                  never to enforce after. Where both set one, forProvider wins."
+            .into();
+        spec["initProvider"] = initial;
+    }
+    if kind.keeps_state && !kind.read_only {
+        spec["adoptStateFrom"] = object(
+            "A Secret in this namespace with the state of the resource to adopt, in the keys \
+             `state` (gzipped) and `version`. It needs externalName and adoptionPolicy: Adopt, \
+             and is read only while this object has no resource.",
+            &["name"],
+            &json!({"name": name("The Secret's name.")}),
+        );
+    }
     let status = json!({
         "atProvider": outputs,
         "externalName": text("The resource's name at its target."),
@@ -180,6 +200,7 @@ fn plan() -> Value {
         "before": any("The current value."),
         "after": any("The wanted value."),
         "replace": flag("It cannot be changed in place."),
+        "reason": text("Why it is needed, when no field explains it."),
         "sensitive": flag("The values are secret, and left out."),
     });
     let properties = json!({

@@ -1,12 +1,16 @@
 //! CustomResourceDefinitions, made from a provider's schemas.
 
 mod envelope;
+mod fit;
+mod names;
 mod provider;
 mod structural;
 
+use fit::{Cut, Part};
 use serde_json::{Value, json};
-use structural::{Detail, Side};
 
+pub use fit::Losses;
+pub use names::{Aliases, Neighbours};
 pub use provider::provider;
 
 use crate::{
@@ -16,9 +20,6 @@ use crate::{
     schema::{Form, Kind, Shape},
 };
 
-/// etcd takes 1.5 MiB, and the API server adds to what it is sent.
-const MAX_BYTES: usize = 1024 * 1024;
-
 #[derive(Clone, Debug)]
 pub struct Crd {
     pub name: String,
@@ -26,12 +27,15 @@ pub struct Crd {
     /// Also in an annotation, so that an unchanged CRD need not be read or written.
     pub digest: String,
     pub manifest: Value,
+    pub aliases: Aliases,
+    pub losses: Losses,
 }
 
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
     pub group: &'a str,
     pub version: &'a str,
+    pub neighbours: &'a Neighbours,
 }
 
 pub fn managed(api: Api<'_>, kind: &Kind) -> Result<Crd, String> {
@@ -58,35 +62,26 @@ pub fn managed(api: Api<'_>, kind: &Kind) -> Result<Crd, String> {
         category: "windlass",
         namespaced: true,
     };
-    fit(|detail| {
-        let inputs = structural::convert(&kind.inputs.shape, Side::Input, detail);
-        let outputs = structural::convert(&kind.outputs, Side::Output, detail);
-        assemble(
-            api,
-            names,
-            &envelope::managed(kind, inputs, outputs),
-            &columns,
-        )
+    let (inputs, outputs) = (&kind.inputs.shape, &kind.outputs);
+    let mut parts = vec![(Part::For, inputs), (Part::At, outputs)];
+    parts.extend((!kind.read_only).then_some((Part::Init, inputs)));
+    fit(&parts, |part| {
+        let schema = envelope::managed(kind, part(Part::For), part(Part::Init), part(Part::At));
+        assemble(api, names, &schema, &columns)
     })
 }
 
 pub fn config(api: Api<'_>, kind: ConfigKind, shape: &Shape) -> Result<Crd, String> {
-    let plural = format!("{}s", kind.name().to_lowercase());
     let namespaced = kind == ConfigKind::ProviderConfig;
     let names = Names {
         kind: kind.name(),
-        plural: &plural,
+        plural: kind.plural(),
         category: "windlass-config",
         namespaced,
     };
-    fit(|detail| {
-        let inputs = structural::convert(shape, Side::Input, detail);
-        assemble(
-            api,
-            names,
-            &envelope::config(inputs, namespaced),
-            &ready_columns(),
-        )
+    fit(&[(Part::For, shape)], |part| {
+        let schema = envelope::config(part(Part::For), namespaced);
+        assemble(api, names, &schema, &ready_columns())
     })
 }
 
@@ -102,21 +97,18 @@ fn check_kind_name(name: &str) -> Result<(), String> {
     })
 }
 
-/// The most detailed CRD that is small enough: descriptions go first, then depth.
-fn fit(build: impl Fn(Detail) -> Crd) -> Result<Crd, String> {
-    let full = Detail {
-        descriptions: true,
-        depth: usize::MAX,
-    };
-    let reduced = [usize::MAX, 8, 6, 4, 3, 2, 1, 0].map(|depth| Detail {
-        descriptions: false,
-        depth,
+/// The most detailed CRD that is small enough. `build` is given the schema of each part.
+fn fit(
+    parts: &[(Part, &Shape)],
+    build: impl Fn(&dyn Fn(Part) -> Value) -> Crd,
+) -> Result<Crd, String> {
+    let bare = build(&|_| json!({}));
+    let (cut, losses) = Cut::choose(parts, bare.manifest.to_string().len())?;
+    let crd = build(&|wanted| {
+        let found = parts.iter().find(|(part, _)| *part == wanted);
+        found.map_or(Value::Null, |(part, shape)| cut.convert(*part, shape))
     });
-    std::iter::once(full)
-        .chain(reduced)
-        .map(build)
-        .find(|crd| crd.manifest.to_string().len() <= MAX_BYTES)
-        .ok_or_else(|| "its descriptions alone are larger than a CRD can be".into())
+    Ok(Crd { losses, ..crd })
 }
 
 #[derive(Clone, Copy)]
@@ -129,13 +121,15 @@ struct Names<'a> {
 
 fn assemble(api: Api<'_>, names: Names<'_>, schema: &Value, columns: &[Value]) -> Crd {
     let name = format!("{}.{}", names.plural, api.group);
+    let aliases = api.neighbours.aliases(names.kind, names.plural);
     let spec = json!({
         "group": api.group,
         "scope": if names.namespaced { "Namespaced" } else { "Cluster" },
         "names": {
             "kind": names.kind,
             "plural": names.plural,
-            "singular": names.kind.to_lowercase(),
+            "singular": aliases.singular,
+            "listKind": aliases.list_kind,
             "categories": [names.category],
         },
         "versions": [{
@@ -167,6 +161,8 @@ fn assemble(api: Api<'_>, names: Names<'_>, schema: &Value, columns: &[Value]) -
         kind: names.kind.to_owned(),
         digest,
         manifest,
+        aliases,
+        losses: Losses::default(),
     }
 }
 
@@ -214,85 +210,4 @@ fn output_column(name: &str, path: &Path, outputs: &Shape) -> Option<Value> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{schema::Schema, testing::kind};
-
-    const API: Api<'_> = Api {
-        group: "g.io",
-        version: "v1",
-    };
-
-    fn part<'a>(crd: &'a Crd, section: &str, field: &str) -> &'a Value {
-        let root = &crd.manifest["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        &root["properties"][section]["properties"][field]
-    }
-
-    #[test]
-    fn inputs_keep_constraints_and_refuse_secrets_while_outputs_are_loose() {
-        let crd = managed(API, &kind()).unwrap();
-        let inputs = &part(&crd, "spec", "forProvider")["properties"];
-        assert_eq!(
-            inputs["size"],
-            json!({"type": "integer", "minimum": 0, "description": "How big."})
-        );
-        assert_eq!(
-            inputs["password"]["x-kubernetes-validations"][0]["rule"],
-            "false"
-        );
-        assert_eq!(
-            inputs["doc"],
-            json!({"x-kubernetes-preserve-unknown-fields": true})
-        );
-        let outputs = &part(&crd, "status", "atProvider")["properties"];
-        assert_eq!(
-            outputs["size"],
-            json!({"type": "integer", "description": "How big."})
-        );
-        let secret = part(&crd, "spec", "writeConnectionSecretToRef")["description"].to_string();
-        assert!(secret.contains("token: Opens it."), "{secret}");
-    }
-
-    #[test]
-    fn a_large_schema_loses_descriptions_before_depth() {
-        let with = |count: usize, leaf: Value| {
-            let fields: Value = (0..count)
-                .map(|n| (format!("field{n}"), leaf.clone()))
-                .collect();
-            let schema = json!({"properties": {"outer": {"properties": fields}}});
-            let kind = Kind {
-                inputs: Schema::parse(&schema.to_string()).unwrap(),
-                ..kind()
-            };
-            part(&managed(API, &kind).unwrap(), "spec", "forProvider")["properties"]["outer"]
-                .clone()
-        };
-        let wordy = with(
-            300,
-            json!({"type": "string", "description": "x".repeat(4000)}),
-        );
-        assert_eq!(wordy["properties"]["field0"], json!({"type": "string"}));
-        let wide = with(300, json!({"type": "string", "enum": ["x".repeat(4000)]}));
-        assert_eq!(
-            wide,
-            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-        );
-    }
-
-    #[test]
-    fn a_name_that_cannot_be_a_kind_is_refused() {
-        for name in ["ProviderConfig", "lower", "With/Slash", &"A".repeat(60)] {
-            assert!(
-                managed(
-                    API,
-                    &Kind {
-                        name: name.into(),
-                        ..kind()
-                    }
-                )
-                .is_err(),
-                "{name}"
-            );
-        }
-    }
-}
+mod tests;

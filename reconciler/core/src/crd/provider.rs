@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Api, Crd, Names, assemble, column,
+    Api, Crd, Names, Neighbours, assemble, column,
     envelope::{flag, name, object, root, text},
     ready_columns,
 };
@@ -58,6 +58,7 @@ pub fn provider() -> Crd {
         Api {
             group: GROUP,
             version: "v1",
+            neighbours: &Neighbours::default(),
         },
         names,
         &schema,

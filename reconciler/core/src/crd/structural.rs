@@ -16,26 +16,27 @@ pub(super) enum Side {
     Output,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Detail {
-    pub descriptions: bool,
+    /// How many levels of fields have their descriptions.
+    pub described: usize,
     /// How many levels of fields are spelled out.
     pub depth: usize,
 }
 
 pub(super) fn convert(root: &Shape, side: Side, detail: Detail) -> Value {
-    let mut schema = node(root, side, detail);
+    let mut schema = node(root, side, detail, false);
     schema["type"] = "object".into();
     schema
 }
 
-fn node(shape: &Shape, side: Side, detail: Detail) -> Value {
+fn node(shape: &Shape, side: Side, detail: Detail, is_described: bool) -> Value {
     let mut schema = if shape.sensitive && side == Side::Input {
         refused(&shape.form)
     } else {
         typed(shape, side, detail)
     };
-    if detail.descriptions {
+    if is_described {
         let note = match side {
             Side::Input if shape.sensitive => "Sensitive: set it with valuesFrom.",
             Side::Input if shape.immutable => "Changing it replaces the resource.",
@@ -67,25 +68,20 @@ fn refused(form: &Form) -> Value {
 }
 
 fn typed(shape: &Shape, side: Side, detail: Detail) -> Value {
-    let inner = |shape| {
-        node(
-            shape,
-            side,
-            Detail {
-                depth: detail.depth.saturating_sub(1),
-                ..detail
-            },
-        )
+    let below = Detail {
+        described: detail.described.saturating_sub(1),
+        depth: detail.depth.saturating_sub(1),
     };
+    let inner = |shape| node(shape, side, below, detail.described > 0);
     let mut schema = match &shape.form {
         Form::Any => json!({PRESERVE: true}),
         Form::String => json!({"type": "string"}),
         Form::Integer => json!({"type": "integer"}),
         Form::Number => json!({"type": "number"}),
         Form::Boolean => json!({"type": "boolean"}),
-        Form::Array(items) => json!({"type": "array", "items": inner(items)}),
+        Form::Array(items) => holder("array", "items", inner(items)),
         Form::Map(values) if detail.depth > 0 && (values.form != Form::Any || values.sensitive) => {
-            json!({"type": "object", "additionalProperties": inner(values)})
+            holder("object", "additionalProperties", inner(values))
         }
         Form::Object { fields, open } if detail.depth > 0 => {
             let shown = fields
@@ -94,7 +90,7 @@ fn typed(shape: &Shape, side: Side, detail: Detail) -> Value {
             let properties: Map<String, Value> = shown
                 .map(|(name, field)| (name.clone(), inner(field)))
                 .collect();
-            let mut schema = json!({"type": "object", "properties": properties});
+            let mut schema = holder("object", "properties", properties.into());
             if *open {
                 schema[PRESERVE] = true.into();
             }
@@ -108,4 +104,9 @@ fn typed(shape: &Shape, side: Side, detail: Detail) -> Value {
         }
     }
     schema
+}
+
+/// `json!` would copy `inner`, and so the deepest fields once for each level.
+fn holder(kind: &str, keyword: &str, inner: Value) -> Value {
+    Value::from_iter([("type", kind.into()), (keyword, inner)])
 }

@@ -1,11 +1,12 @@
 //! Makes the resource match its inputs.
 
+use std::collections::BTreeSet;
+
 use super::{Case, Decision, Intent, Notice, Step, Store, Verdict};
 use crate::{
     answer::{Differences, Observation},
     api::{AdoptionPolicy, Approval},
     diff::{self, Change},
-    json,
     path::Path,
     plan::Action,
     problem::{Problem, Reason},
@@ -14,6 +15,7 @@ use crate::{
 
 impl Case<'_> {
     pub(super) fn apply(self) -> Decision {
+        self.require_whole_adoption()?;
         let observation = self.observation()?;
         if self.target.kind.read_only {
             let absent = (!observation.exists).then(|| "nothing matches the inputs".to_owned());
@@ -52,7 +54,7 @@ impl Case<'_> {
                 .as_ref()
                 .and_then(|next| next.allowed.as_ref());
             (self.approval() == Approval::Always
-                && allowed != Some(&json::digest(&self.inputs().fields)))
+                && allowed != Some(&self.inputs().creation_digest()))
             .then_some("to create the resource")
         };
         let changes = self.declared_fields();
@@ -104,9 +106,10 @@ impl Case<'_> {
             approvals: self.record.approvals + u32::from(approved),
             ..self.bound(observation)
         };
+        let returned = observation.snapshot.state.as_ref();
         Store {
             observe_again: true,
-            ..self.with_state(record, observation.snapshot.state.as_ref())
+            ..self.with_state(record, returned.or(self.facts.state_to_observe()))
         }
     }
 
@@ -172,11 +175,15 @@ impl Case<'_> {
         let last = self.record.applied.as_ref();
         let changes = match &observation.differences {
             Differences::Reported(changes) => changes.clone(),
-            Differences::Compared(seen) => [
-                seen.clone(),
-                diff::unseen_edits(&self.target.kind, inputs, last, seen),
-            ]
-            .concat(),
+            Differences::Compared(seen) => {
+                let unseen = diff::unseen_edits(&self.target.kind, inputs, last, seen);
+                let is_enforced = |change: &Change| {
+                    let path = change.unredacted_path().parse();
+                    !path.is_ok_and(|path| self.facts.inputs.is_initial(&path))
+                };
+                let all = seen.iter().cloned().chain(unseen);
+                all.filter(is_enforced).collect()
+            }
         };
         if changes.is_empty() && !self.record.unfinished {
             self.remember_inputs()?;
@@ -258,51 +265,23 @@ impl Case<'_> {
         }
     }
 
-    /// Sends the delete. The create follows by itself, from a record that holds nothing.
-    fn replace(self, changes: Vec<Change>) -> Decision {
-        let forcing = || changes.iter().filter(|change| change.replace);
-        let asked_for = forcing().all(|change| {
-            let edit = change.field().zip(self.record.applied.as_ref());
-            edit.is_some_and(|(field, last)| self.inputs().was_edited(&field, last))
-        });
-        let paths = diff::list_paths(forcing());
-
-        if self.facts.spec.external_name.is_some() {
-            return Ok(Problem::invalid(format!(
-                "{paths} cannot change in place, and spec.externalName pins this resource; \
-                 match the resource, or remove spec.externalName to plan a replacement"
-            ))
-            .into());
-        }
-        let offer = (self.approval() >= Approval::Replace || !asked_for).then(|| {
-            format!(
-                "{paths} cannot change in place; undo the change, or to DELETE the resource \
-                 with its data and create a new one"
-            )
-        });
-        let approved = self.approve_if(offer.as_deref(), Action::Replace, &changes)?;
-        self.await_stray_create()?;
-        let notice = self.facts.history.at_rest.then(|| Notice {
-            reason: "Replacing".into(),
-            message: format!("deleting the resource and creating a new one, for: {paths}"),
-        });
-        Ok(self.send(Verb::Delete, approved, changes, notice))
-    }
-
     /// The inputs, as the changes that a create makes.
     fn declared_fields(self) -> Vec<Change> {
         let inputs = &self.facts.inputs;
         let secret_paths = self.facts.secret_paths();
+        let wanted = inputs.for_creation();
         let declare = |name: &String| {
             let path = Path::default().key(name).to_string();
             let change = Change {
                 path,
-                after: inputs.value.get(name).cloned(),
+                after: wanted.get(name).cloned(),
                 ..Change::default()
             };
             change.masked(&self.target.kind, &secret_paths, &inputs.redactor)
         };
-        inputs.fingerprint.fields.keys().map(declare).collect()
+        let declared = inputs.fingerprint.fields.keys();
+        let names: BTreeSet<_> = declared.chain(inputs.initial.keys()).collect();
+        names.into_iter().map(declare).collect()
     }
 }
 

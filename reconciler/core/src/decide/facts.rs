@@ -23,6 +23,8 @@ pub struct Facts {
     pub operation_id: String,
 
     pub key: Key,
+    /// The kind's plural, for the commands in messages.
+    pub plural: String,
     pub uid: String,
     pub generation: i64,
     pub deleting: bool,
@@ -33,6 +35,8 @@ pub struct Facts {
 
     pub stored: Recovered,
     pub state: Option<State>,
+    /// What `spec.adoptStateFrom` held when it was last needed.
+    pub offered_state: Option<State>,
     pub history: History,
     pub inputs: Inputs,
     /// Where calls go, or why none can be made.
@@ -68,10 +72,11 @@ pub struct Target {
 }
 
 impl Target {
-    /// With a scope to go by, new credentials are not a change of config. Without one they may be.
+    /// With a whole scope to go by, new credentials are not a change of config. Otherwise they may be.
     pub(super) fn stamp(&self, observation: &Observation) -> Option<ConfigStamp> {
         let (reference, inputs) = self.config.as_ref()?;
-        let secrets = observation.scope.is_none().then_some(&inputs.secrets);
+        let may_mislead = observation.scope.is_none() || observation.scope_is_partial;
+        let secrets = may_mislead.then_some(&inputs.secrets);
         Some(ConfigStamp {
             reference: reference.clone(),
             digest: json::digest(&(&inputs.fields, secrets)),
@@ -104,6 +109,21 @@ impl Facts {
             .record()
             .and_then(|record| record.external_name.as_deref());
         recorded.or(self.spec.external_name.as_deref())
+    }
+
+    /// The Secret whose state to observe with, for as long as the object has no resource of its own.
+    pub fn state_source(&self) -> Option<Key> {
+        let source = self.spec.adopt_state_from.as_ref()?;
+        let holds_resource = self.record().is_some_and(Record::holds_resource);
+        (!holds_resource).then(|| Key::secret(&self.key.namespace, &source.name))
+    }
+
+    /// The state to send with an observation. Every other call gets the object's own.
+    pub fn state_to_observe(&self) -> Option<&State> {
+        match self.state_source() {
+            Some(_) => self.offered_state.as_ref(),
+            None => self.state.as_ref(),
+        }
     }
 
     pub fn changed_secret_paths(&self) -> Vec<String> {

@@ -3,7 +3,7 @@
 use super::{Case, Decision, StateChange, Store};
 use crate::{
     answer::Observation,
-    api::{Approval, annotation},
+    api::{AdoptionPolicy, Approval, annotation},
     diff::Change,
     plan::{Action, Plan},
     problem::{Problem, Reason},
@@ -45,7 +45,12 @@ impl Case<'_> {
                 .map(|seen| &seen.scope),
             hidden_values.then_some(&facts.inputs.fingerprint.secrets),
         );
-        Plan::new(&identity, action, changes)
+        match (action, &self.inputs().initial) {
+            (Action::Create | Action::Replace, Some(initial)) => {
+                Plan::new(&(identity, initial), action, changes)
+            }
+            _ => Plan::new(&identity, action, changes),
+        }
     }
 
     pub(super) fn is_approved(self, plan: &Plan) -> bool {
@@ -53,7 +58,7 @@ impl Case<'_> {
     }
 
     pub(super) fn approve_command(self, plan: &Plan) -> String {
-        let annotate = self.facts.key.kubectl("annotate");
+        let annotate = self.facts.key.kubectl("annotate", &self.facts.plural);
         format!(
             "{annotate} --overwrite {}={}",
             annotation::APPROVED_PLAN,
@@ -114,6 +119,20 @@ impl Case<'_> {
             observe_again: true,
             ..Store::of(record)
         }
+        .into())
+    }
+
+    /// It is checked after the adoption too, or a replacement would stop between its halves.
+    pub(super) fn require_whole_adoption(self) -> Decision<()> {
+        let spec = &self.facts.spec;
+        let adopts = spec.external_name.is_some() && spec.adoption_policy == AdoptionPolicy::Adopt;
+        if adopts || spec.adopt_state_from.is_none() {
+            return Ok(());
+        }
+        Err(Problem::invalid(
+            "spec.adoptStateFrom needs spec.externalName, and spec.adoptionPolicy set to Adopt; \
+             set both, or remove it",
+        )
         .into())
     }
 

@@ -1,12 +1,14 @@
 //! The state machine: from [`Facts`] to the one next [`Step`].
 //!
-//! `recover` settles an open operation, `apply` makes the resource match, `delete` removes it.
+//! `recover` settles an open operation, `apply` makes the resource match, if need be through
+//! `replace`, and `delete` removes it.
 
 mod apply;
 mod delete;
 mod facts;
 mod gates;
 mod recover;
+mod replace;
 #[cfg(test)]
 mod tests;
 
@@ -21,7 +23,6 @@ use jiff::Timestamp;
 use crate::{
     answer::{Observation, State},
     diff::Change,
-    json,
     problem::{Problem, Reason},
     record::{Applied, Operation, Record, Succession, Tenure, Verb},
 };
@@ -313,7 +314,7 @@ impl<'a> Case<'a> {
         if approved || was_owned {
             record.succession = Some(Succession {
                 name: self.record.claimed_name().map(str::to_owned),
-                allowed: approved.then(|| json::digest(&self.inputs().fields)),
+                allowed: approved.then(|| self.inputs().creation_digest()),
             });
         }
         let state = if self.facts.state.is_some() {

@@ -15,7 +15,6 @@ use super::{Case, Decision, Ended, Intent, Step, Store, Verdict};
 use crate::{
     answer::{Class, Failure, Report, Snapshot},
     api::AdoptionPolicy,
-    json,
     plan::Action,
     problem::{Problem, Reason},
     record::{Operation, Record, Tenure, Verb},
@@ -85,7 +84,7 @@ impl Case<'_> {
             Verb::Delete => {
                 let mut store = self.forget(operation.approved);
                 store.record.succession.get_or_insert_default().allowed =
-                    Some(json::digest(&operation.inputs.fields));
+                    Some(operation.inputs.creation_digest());
                 store.record.settles_at = self.settling_from(self.facts.now);
                 store
             }
@@ -232,7 +231,7 @@ impl Case<'_> {
              target. If it is there, run: {} --type merge -p \
              '{{\"spec\":{{\"externalName\":\"NAME\",\"adoptionPolicy\":\"Adopt\"}}}}' . If it is not",
             operation.id,
-            self.facts.key.kubectl("patch"),
+            self.facts.key.kubectl("patch", &self.facts.plural),
         );
         Ok(self.ask(give_up, Reason::CreateUnconfirmed, &offer).into())
     }

@@ -25,7 +25,7 @@ pub struct Recovered {
 
 impl Copies<'_> {
     /// Picks the copy with the highest sequence.
-    pub fn recover(self, owner: &Key) -> Result<Recovered, Problem> {
+    pub fn recover(self, owner: &Key, plural: &str) -> Result<Recovered, Problem> {
         let ours = owner.encode();
         let read = |text: Option<&str>| Record::decode(text?).ok().filter(|r| r.owner == ours);
         let [annotated, reported, with_state] =
@@ -34,7 +34,7 @@ impl Copies<'_> {
             // With a record of its own in `status`, the object has only had its annotation overwritten.
             let decoded = Record::decode(unusable);
             if reported.is_none() || matches!(decoded, Err(Unreadable::Newer(_))) {
-                return Err(unusable_annotation(owner, decoded));
+                return Err(unusable_annotation(owner, plural, decoded));
             }
         }
 
@@ -66,8 +66,12 @@ impl Copies<'_> {
     }
 }
 
-fn unusable_annotation(owner: &Key, decoded: Result<Record, Unreadable>) -> Problem {
-    let remove = format!("{} {}-", owner.kubectl("annotate"), annotation::RECORD);
+fn unusable_annotation(owner: &Key, plural: &str, decoded: Result<Record, Unreadable>) -> Problem {
+    let remove = format!(
+        "{} {}-",
+        owner.kubectl("annotate", plural),
+        annotation::RECORD
+    );
     let error = match decoded {
         Ok(copied) => {
             let message = format!(
@@ -109,7 +113,7 @@ mod tests {
             status,
             state,
         }
-        .recover(&key())
+        .recover(&key(), "things")
         .unwrap()
     }
 
@@ -157,13 +161,17 @@ mod tests {
         for (text, reason, says) in [
             (&*foreign, Reason::RecordCopied, "g.io/Thing/ns/b"),
             (r#"{"format":2}"#, Reason::InvalidSpec, "upgrade windlass"),
-            ("{", Reason::InvalidSpec, "windlass.io/record-"),
+            (
+                "{",
+                Reason::InvalidSpec,
+                "annotate things.g.io/a windlass.io/record-",
+            ),
         ] {
             let copies = Copies {
                 annotation: Some(text),
                 ..Copies::default()
             };
-            let problem = copies.recover(&key()).unwrap_err();
+            let problem = copies.recover(&key(), "things").unwrap_err();
             assert_eq!(problem.reason, reason);
             assert!(problem.message.contains(says), "{}", problem.message);
         }

@@ -157,9 +157,20 @@ pub struct Applied {
     /// For each path filled from a Secret, a digest of that Secret's version, not of its value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secrets: BTreeMap<String, String>,
+    /// A digest of `initProvider`, which matters only to a create.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub initial: Option<String>,
 }
 
 impl Applied {
+    /// Names what a create from these inputs would make.
+    pub fn creation_digest(&self) -> String {
+        match &self.initial {
+            Some(initial) => json::digest(&(&self.fields, initial)),
+            None => json::digest(&self.fields),
+        }
+    }
+
     pub fn same_values(&self, other: &Self) -> bool {
         self.fields == other.fields && self.secrets == other.secrets
     }
@@ -307,7 +318,7 @@ mod tests {
             r#""attempt":1,"instance":"i","notAfter":"2026-01-01T00:00:10Z","#,
             r#""quietAt":"2026-01-01T00:00:10Z","inputs":{},"token":"t","#,
             r#""resent":true,"uncertain":true,"failed":true,"approved":true},"#,
-            r#""applied":{"fields":{"size":"f"},"sourced":{"size":"d"},"secrets":{"password":"v"}},"#,
+            r#""applied":{"fields":{"size":"f"},"sourced":{"size":"d"},"secrets":{"password":"v"},"initial":"i"},"#,
             r#""settlesAt":"2026-01-01T00:00:00Z","approvals":1,"unfinished":true,"resent":true,"#,
             r#""restored":true,"succession":{"name":"m","allowed":"a"},"hidden":["zone"]}"#,
         );

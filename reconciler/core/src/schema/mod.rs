@@ -71,8 +71,13 @@ impl Schema {
             .is_valid(&Value::Object(serde_json::Map::new()))
     }
 
-    /// Says what is wrong with `value`, by field and without quoting any of it.
-    pub fn check(&self, value: &Value) -> Result<(), String> {
+    /// Says what is wrong with `value`, by field and without quoting any of it. `section` says
+    /// in which part of the spec a field was written.
+    pub fn check(
+        &self,
+        value: &Value,
+        section: impl Fn(&Path) -> &'static str,
+    ) -> Result<(), String> {
         let faults: BTreeSet<String> = self
             .validator
             .iter_errors(value)
@@ -81,7 +86,7 @@ impl Schema {
                 let path = path_of(error.instance_path().as_str(), value);
                 format!(
                     "{}: {}",
-                    Path([Path::default().key("forProvider").0, path.0].concat()),
+                    Path([Path::default().key(section(&path)).0, path.0].concat()),
                     error.masked()
                 )
             })
@@ -120,7 +125,7 @@ mod tests {
         }});
         let faults = Schema::parse(&schema.to_string())
             .unwrap()
-            .check(&json!({"rules": [{"a/b": "hunter2"}]}))
+            .check(&json!({"rules": [{"a/b": "hunter2"}]}), |_| "forProvider")
             .unwrap_err();
         assert!(faults.contains("forProvider.rules[0][a/b]: "), "{faults}");
         assert!(faults.contains("\"name\" is a required"), "{faults}");

@@ -109,6 +109,10 @@ impl<'a> Reader<'a> {
             ["string"] => Form::String,
             ["integer"] => Form::Integer,
             ["number"] => Form::Number,
+            // Its text form is only for digits that an object could not hold anyway.
+            ["number", "string"] | ["string", "number"] if schema["format"] == "decimal" => {
+                Form::Number
+            }
             ["boolean"] => Form::Boolean,
             ["array"] if schema.get("prefixItems").is_none() => {
                 Form::Array(Box::new(self.read(&schema["items"], depth + 1)?))
@@ -312,5 +316,16 @@ mod tests {
         }
         let bomb = json!({"$ref": "#/$defs/d0", "$defs": definitions});
         assert!(shape(&bomb).unwrap_err().contains("expands"));
+    }
+
+    #[test]
+    fn a_decimal_is_a_number_and_any_other_union_with_text_is_not() {
+        let form = |schema| field(&schema, &json!({})).form;
+        let types = ["number", "string"];
+        assert_eq!(
+            form(json!({"type": types, "format": "decimal"})),
+            Form::Number
+        );
+        assert_eq!(form(json!({"type": types})), Form::Any);
     }
 }

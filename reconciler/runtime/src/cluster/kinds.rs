@@ -41,7 +41,7 @@ impl Watched {
         let namespace = raw.metadata.namespace.as_deref().unwrap_or_default();
         let name = raw.metadata.name.as_deref().unwrap_or_default();
         let key = Key::new(&self.resource.group, &self.resource.kind, namespace, name);
-        let object = Object::new(key.clone(), &self.resource.api_version, raw);
+        let object = Object::new(key.clone(), &self.resource, raw);
         Entry {
             key,
             version: object.version,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kube::api::ApiResource;
 use serde::{Deserialize, de::DeserializeOwned};
 use windlass_core::{
     api::{ConfigKind, ConfigRef, FINALIZER, GROUP, Key, annotation},
@@ -13,6 +14,7 @@ use super::{Stake, raw::RawObject, table::version_of};
 pub struct Object {
     pub key: Key,
     pub api_version: String,
+    pub plural: String,
     pub uid: String,
     pub version: u64,
     pub generation: i64,
@@ -39,7 +41,7 @@ struct Excerpt {
 }
 
 impl Object {
-    pub fn new(key: Key, api_version: &str, raw: RawObject) -> Self {
+    pub fn new(key: Key, resource: &ApiResource, raw: RawObject) -> Self {
         let version = version_of(&raw.metadata);
         let metadata = raw.metadata;
         let [spec, status] =
@@ -56,7 +58,8 @@ impl Object {
             .max_by_key(|record| record.sequence);
         let pinned = record.as_ref().and_then(Record::pinned_config).cloned();
         Self {
-            api_version: api_version.to_owned(),
+            api_version: resource.api_version.clone(),
+            plural: resource.plural.clone(),
             uid: metadata.uid.unwrap_or_default(),
             version,
             generation: metadata.generation.unwrap_or_default(),

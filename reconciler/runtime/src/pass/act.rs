@@ -74,6 +74,9 @@ impl<'a> Pass<'a> {
 
     async fn observe(&mut self) -> Result<(), Stop> {
         let (calls, kind) = self.provider()?;
+        if let Some(source) = self.facts.state_source() {
+            self.facts.offered_state = Some(self.read_offered_state(&source).await?);
+        }
         let key = self.facts.key.clone();
         let follow = |name: &str| {
             let resource = ResourceId::of(&key, name);

@@ -30,6 +30,7 @@ pub async fn resolve(
     owner: &Key,
     schema: &Schema,
     inline: &Map<String, Value>,
+    initial: &Map<String, Value>,
     values_from: &[ValueFrom],
 ) -> Result<(Inputs, Vec<Arc<Document>>), Problem> {
     let mut sources = Vec::new();
@@ -44,7 +45,7 @@ pub async fn resolve(
             .map(|found| &found.source)
     };
     Ok((
-        Inputs::resolve(owner, schema, inline, values_from, lookup),
+        Inputs::resolve(owner, schema, inline, initial, values_from, lookup),
         sources,
     ))
 }
@@ -63,6 +64,7 @@ pub async fn of_config(
         &config.key,
         schema,
         &spec.for_provider,
+        &Map::new(),
         &spec.values_from,
     )
     .await?;

@@ -39,7 +39,8 @@ impl<'a> Pass<'a> {
             .as_ref()
             .is_ok_and(|controls| controls.paused)
             .then(|| {
-                let resume = format!("{} {}-", object.key.kubectl("annotate"), annotation::PAUSED);
+                let annotate = object.key.kubectl("annotate", &object.plural);
+                let resume = format!("{annotate} {}-", annotation::PAUSED);
                 Problem::new(
                     Reason::ReconcilePaused,
                     format!("nothing is observed, changed or deleted; to resume, run: {resume}"),
@@ -51,6 +52,7 @@ impl<'a> Pass<'a> {
             now: Timestamp::now(),
             operation_id: String::new(),
             key: object.key.clone(),
+            plural: object.plural.clone(),
             uid: object.uid.clone(),
             generation: object.generation,
             deleting: object.deleting,
@@ -59,6 +61,7 @@ impl<'a> Pass<'a> {
             halt,
             stored: Recovered::default(),
             state: None,
+            offered_state: None,
             history: previous.history(None),
             inputs: Inputs::default(),
             target: Err(Problem::new(
@@ -162,7 +165,7 @@ impl<'a> Pass<'a> {
                 .or(self.previous.record.as_deref()),
             state: contents.record,
         };
-        copies.recover(&self.facts.key)
+        copies.recover(&self.facts.key, &self.facts.plural)
     }
 
     async fn load_target(&mut self) -> Result<Target, Stop> {
@@ -184,6 +187,7 @@ impl<'a> Pass<'a> {
             &key,
             &kind.inputs,
             &spec.for_provider,
+            &spec.init_provider,
             &spec.values_from,
         );
         self.facts.inputs = resolved.await?.0;

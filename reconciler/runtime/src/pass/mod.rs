@@ -2,6 +2,7 @@
 //! report it.
 
 mod act;
+mod adopt;
 pub mod inputs;
 mod load;
 mod memory;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use tonic::{Code, Status};
 use windlass_core::{
-    answer::{Failure, Observation, Report},
+    answer::{Failure, Observation, Report, State},
     api::Key,
     decide::{CALL_TIMEOUT, Facts},
     diff::Change,
     inputs::Inputs,
+    json,
     record::{Operation, Verb},
     schema::Kind,
 };
@@ -48,7 +49,7 @@ impl Calls<'_> {
 
     pub async fn observe(&self, kind: &Kind, facts: &mut Facts) -> Result<Observation, Failure> {
         let request = v1::ObserveRequest {
-            resource: Some(self.resource(kind, facts)),
+            resource: Some(self.resource(kind, facts, facts.state_to_observe())),
             deleting: facts.deleting,
         };
         let mut client = self.client();
@@ -62,7 +63,7 @@ impl Calls<'_> {
         let request = v1::GetOperationRequest {
             operation_id: operation.id.clone(),
             token: operation.token.clone().unwrap_or_default(),
-            resource: Some(self.resource(kind, facts)),
+            resource: Some(self.resource(kind, facts, facts.state.as_ref())),
         };
         let mut client = self.client();
         match within(CALL_TIMEOUT, request, |request| {
@@ -82,7 +83,7 @@ impl Calls<'_> {
         changes: &[Change],
         facts: &mut Facts,
     ) -> Report {
-        let mut resource = self.resource(kind, facts);
+        let mut resource = self.resource(kind, facts, facts.state.as_ref());
         // `spec.externalName` picks what to observe. Only a recorded name is acted on.
         resource.external_name = facts
             .record()
@@ -118,6 +119,7 @@ impl Calls<'_> {
                 let changed_paths = changes
                     .iter()
                     .map(|change| change.unredacted_path().to_owned())
+                    .filter(|path| !path.is_empty())
                     .collect();
                 let request = v1::UpdateRequest {
                     resource,
@@ -221,7 +223,8 @@ impl Calls<'_> {
         self.link.catalog.capabilities.operations
     }
 
-    fn resource(&self, kind: &Kind, facts: &Facts) -> v1::Resource {
+    fn resource(&self, kind: &Kind, facts: &Facts, state: Option<&State>) -> v1::Resource {
+        let initial = Some(&facts.inputs.initial).filter(|fields| !fields.is_empty());
         v1::Resource {
             kind: kind.name.clone(),
             schema_digest: kind.digest.clone(),
@@ -232,11 +235,13 @@ impl Calls<'_> {
                 uid: facts.uid.clone(),
             }),
             inputs_json: facts.inputs.value.to_string(),
-            initial_inputs_json: String::new(),
+            initial_inputs_json: initial
+                .map(|fields| json::to_value(fields).to_string())
+                .unwrap_or_default(),
             external_name: facts.external_name().unwrap_or_default().to_owned(),
-            state: facts.state.clone().map(|state| v1::State {
+            state: state.map(|state| v1::State {
                 version: state.version,
-                data: state.data,
+                data: state.data.clone(),
             }),
             changed_secret_paths: facts.changed_secret_paths(),
         }

@@ -4,23 +4,24 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use windlass_core::{
     api::{ConfigKind, ProviderSpec},
-    crd::{self, Api, Crd},
+    crd::Crd,
     glob,
     inputs::Inputs,
     problem::{Problem, Reason},
     redact::Redactor,
-    schema::{Column, Kind, Schema, SecretOutput, Shape},
 };
 use windlass_proto::v1::{
-    Capabilities, DescribeRequest, DescribeResponse, GetSchemaRequest, GetSchemaResponse,
-    KindSummary,
+    Capabilities, DescribeRequest, DescribeResponse, GetSchemaRequest, KindSummary,
 };
 
-use super::{Client, errors};
+use super::{
+    Client,
+    definitions::{Config, Definitions, Served, is_label},
+    errors,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_SCHEMA_BYTES: usize = 32 << 20;
-const MAX_SETTLE_WINDOW: Duration = Duration::from_hours(1);
 const MAX_INSTANCE_BYTES: usize = 128;
 
 pub struct Catalog {
@@ -30,17 +31,6 @@ pub struct Catalog {
     pub config: Option<Arc<Config>>,
     /// The kinds that are switched on, or why one cannot be served.
     pub kinds: BTreeMap<String, Result<Arc<Served>, String>>,
-}
-
-pub struct Config {
-    text: String,
-    pub schema: Schema,
-    pub crds: Vec<Crd>,
-}
-
-pub struct Served {
-    pub kind: Arc<Kind>,
-    pub crd: Crd,
 }
 
 impl Catalog {
@@ -57,19 +47,22 @@ impl Catalog {
         .await
         .map_err(|status| unavailable(&errors::from_status(&status, &Inputs::default()).message))?;
         check(&described, spec)?;
-        let api = Api {
-            group: &spec.group,
-            version: &described.version,
-        };
+        let definitions = Arc::new(Definitions::new(&described));
         let known = known.filter(|known| known.version == described.version);
 
+        let has_current_names = |config: &Config| {
+            let mut crds = config.crds.iter().zip(ConfigKind::ALL);
+            crds.all(|(crd, kind)| crd.aliases == definitions.aliases(kind.name(), kind.plural()))
+        };
         let config = match (
             &described.config_schema_json,
             known.and_then(|known| known.config.as_ref()),
         ) {
             (text, _) if text.is_empty() => None,
-            (text, Some(config)) if config.text == *text => Some(config.clone()),
-            (text, _) => Some(Arc::new(read_config(api, text).map_err(|fault| {
+            (text, Some(config)) if config.text == *text && has_current_names(config) => {
+                Some(config.clone())
+            }
+            (text, _) => Some(Arc::new(definitions.config(text).map_err(|fault| {
                 unavailable(&errors::nonsense(format_args!("config_schema_json: {fault}")).message)
             })?)),
         };
@@ -85,10 +78,13 @@ impl Catalog {
                 .filter(|served| {
                     (&served.kind.digest, &served.kind.plural)
                         == (&summary.schema_digest, &summary.plural)
+                        && served.crd.aliases == definitions.aliases(&summary.kind, &summary.plural)
                 });
             let served = match unchanged {
                 Some(served) => Ok(served.clone()),
-                None => fetch_kind(&mut client, api, summary).await?.map(Arc::new),
+                None => fetch_kind(&mut client, &definitions, summary)
+                    .await?
+                    .map(Arc::new),
             };
             kinds.insert(tidy(&summary.kind), served.map_err(|fault| tidy(&fault)));
         }
@@ -132,15 +128,6 @@ fn unavailable(message: &str) -> Problem {
     )
 }
 
-/// Such a name goes into URLs.
-fn is_label(text: &str) -> bool {
-    text.len() <= 63
-        && text.starts_with(|c: char| c.is_ascii_lowercase())
-        && text
-            .chars()
-            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-}
-
 fn check(described: &DescribeResponse, spec: &ProviderSpec) -> Result<(), Problem> {
     if described.group != spec.group {
         return Err(Problem::invalid(format!(
@@ -159,22 +146,10 @@ fn check(described: &DescribeResponse, spec: &ProviderSpec) -> Result<(), Proble
     Err(unavailable(&errors::nonsense(fault).message))
 }
 
-fn read_config(api: Api<'_>, text: &str) -> Result<Config, String> {
-    let schema = Schema::parse(text)?;
-    let crds = ConfigKind::ALL
-        .iter()
-        .map(|kind| crd::config(api, *kind, &schema.shape));
-    Ok(Config {
-        text: text.to_owned(),
-        crds: crds.collect::<Result<_, _>>()?,
-        schema,
-    })
-}
-
 /// The inner error is about this kind alone; the outer one means that the provider is gone.
 async fn fetch_kind(
     client: &mut Client,
-    api: Api<'_>,
+    definitions: &Arc<Definitions>,
     summary: &KindSummary,
 ) -> Result<Result<Served, String>, Problem> {
     let request = GetSchemaRequest {
@@ -192,65 +167,9 @@ async fn fetch_kind(
         }
     };
     // A large schema takes long enough to hold up other objects.
-    let (group, version, summary) = (
-        api.group.to_owned(),
-        api.version.to_owned(),
-        summary.clone(),
-    );
-    let read = tokio::task::spawn_blocking(move || {
-        let kind = read_kind(summary, answer)?;
-        let crd = crd::managed(
-            Api {
-                group: &group,
-                version: &version,
-            },
-            &kind,
-        )?;
-        Ok(Served {
-            kind: Arc::new(kind),
-            crd,
-        })
-    });
+    let (definitions, summary) = (definitions.clone(), summary.clone());
+    let read = tokio::task::spawn_blocking(move || definitions.kind(summary, answer));
     Ok(read
         .await
         .unwrap_or_else(|_| Err("its schema cannot be read".to_owned())))
-}
-
-fn read_kind(summary: KindSummary, answer: GetSchemaResponse) -> Result<Kind, String> {
-    if !is_label(&summary.plural) {
-        return Err("its plural must be lower-case letters and digits".into());
-    }
-    let settle_window = Duration::try_from(answer.settle_window.unwrap_or_default())
-        .ok()
-        .filter(|window| *window <= MAX_SETTLE_WINDOW)
-        .ok_or("its settle_window must be from 0 to 1 hour")?;
-    let secret_outputs = answer
-        .secret_outputs
-        .into_iter()
-        .map(|output| SecretOutput {
-            key: output.key,
-            description: output.description,
-            plain: output.plain,
-        });
-    let columns = answer.columns.into_iter().filter_map(|column| {
-        Some(Column {
-            path: column.path.parse().ok()?,
-            name: column.name,
-        })
-    });
-    Ok(Kind {
-        name: summary.kind,
-        plural: summary.plural,
-        digest: summary.schema_digest,
-        inputs: Schema::parse(&answer.input_schema_json)
-            .map_err(|fault| format!("input_schema_json: {fault}"))?,
-        outputs: Shape::parse(&answer.output_schema_json)
-            .map_err(|fault| format!("output_schema_json: {fault}"))?,
-        secret_outputs: secret_outputs.collect(),
-        columns: columns.collect(),
-        keeps_state: answer.keeps_state,
-        create_repeatable: answer.create_repeatable,
-        read_only: answer.read_only,
-        settle_window,
-    })
 }

@@ -3,6 +3,7 @@
 pub mod callbacks;
 mod calls;
 pub mod catalog;
+pub mod definitions;
 pub mod endpoint;
 mod errors;
 mod pacing;

@@ -32,6 +32,7 @@ pub fn observation(
         exists: answer.exists,
         snapshot: snapshot(raw, kind, &mut facts.inputs)?,
         scope: (!answer.scope.is_empty()).then(|| json::digest(&answer.scope)),
+        scope_is_partial: answer.scope_is_partial,
         ..Observation::default()
     };
     let is_nameless =
@@ -105,6 +106,7 @@ fn change(change: v1::Change) -> Change {
         before: serde_json::from_str(&change.before_json).ok(),
         after: serde_json::from_str(&change.after_json).ok(),
         replace: change.replace,
+        reason: Some(change.reason).filter(|reason| !reason.trim().is_empty()),
         ..Change::default()
     }
 }

@@ -46,23 +46,10 @@ pub struct Contents<'a> {
 /// Contents that are damaged come with a record that cannot be read, which stops the object.
 pub fn read(secret: &Document) -> Contents<'_> {
     let data = &secret.source.data;
-    let text = |key: &str| str::from_utf8(data.get(key)?).ok();
-    let unpack = || {
-        let mut unpacked = Vec::new();
-        let mut decoder = GzDecoder::new(&data.get("state")?[..]).take(MAX_UNPACKED_BYTES);
-        decoder
-            .read_to_end(&mut unpacked)
-            .ok()
-            .filter(|_| decoder.limit() > 0)?;
-        Some(State {
-            version: text("version")?.parse().ok()?,
-            data: unpacked,
-        })
-    };
     if data.is_empty() {
         return Contents::default();
     }
-    let (record, state) = (text("record"), unpack());
+    let (record, state) = (text(secret, "record"), unpack(secret));
     let is_whole = record
         .and_then(|text| Record::decode(text).ok())
         .is_some_and(|record| record.state_at.is_some() == state.is_some());
@@ -74,6 +61,23 @@ pub fn read(secret: &Document) -> Contents<'_> {
             state: None,
         }
     }
+}
+
+/// The state in a Secret, whatever else it holds. `None` if it is missing or damaged.
+pub fn unpack(secret: &Document) -> Option<State> {
+    let packed = secret.source.data.get("state")?;
+    let mut data = Vec::new();
+    let mut decoder = GzDecoder::new(&packed[..]).take(MAX_UNPACKED_BYTES);
+    decoder
+        .read_to_end(&mut data)
+        .ok()
+        .filter(|_| decoder.limit() > 0)?;
+    let version = text(secret, "version")?.trim().parse().ok()?;
+    Some(State { version, data })
+}
+
+fn text<'a>(secret: &'a Document, key: &str) -> Option<&'a str> {
+    str::from_utf8(secret.source.data.get(key)?).ok()
 }
 
 pub async fn prepare(context: &Context, owner: &Key) -> Result<Arc<Document>, ApiError> {

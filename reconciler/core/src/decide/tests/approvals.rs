@@ -1,6 +1,7 @@
 //! What waits for a person.
 
 use super::*;
+use crate::{answer::Differences, diff::Change, testing::applied};
 
 #[test]
 fn a_replacement_waits_for_an_approval_that_works_once() {
@@ -50,7 +51,7 @@ fn what_vanished_is_made_again_unless_there_is_doubt() {
         (|_| {}, ""),
         (World::restore, "True/AwaitingApproval"),
         (
-            |world| world.config = json!({"region": "b"}),
+            |world| world.config = applied(&json!({"region": "b"})),
             "True/AwaitingApproval",
         ),
         (
@@ -214,4 +215,45 @@ fn half_way_through_a_replacement_the_name_target_and_plan_still_bind() {
             (READY, vec![Delete, Create])
         );
     }
+}
+
+#[test]
+fn new_credentials_cast_doubt_on_an_absence_only_if_the_scope_is_partial() {
+    for (is_partial, stalled) in [(false, ""), (true, "True/AwaitingApproval")] {
+        let mut world = new(Style::Named);
+        if is_partial {
+            world.twist = |observation| observation.scope_is_partial = true;
+        }
+        world.settle();
+        world.config.secrets.insert("key".into(), "2".into());
+        world.resources.clear();
+        world.settle();
+        assert_eq!(world.condition("Stalled"), stalled);
+    }
+}
+
+#[test]
+fn a_replacement_with_a_reason_leads_with_it_and_always_waits() {
+    let mut world = ready(Style::Named);
+    world.spec.approval = Approval::Never;
+    world.twist = |observation| {
+        observation.differences = Differences::Reported(vec![Change {
+            reason: Some("it is half made".into()),
+            replace: true,
+            ..Change::default()
+        }]);
+    };
+    world.settle();
+    let expected = "it is half made; to DELETE the resource with its data and create a new one, \
+                    run: kubectl -n ns annotate things.g.io/a ";
+    assert!(world.message().starts_with(expected), "{}", world.message());
+
+    world.spec.external_name = Some("named".into());
+    world.settle();
+    assert_eq!(
+        world.message(),
+        "it is half made, and spec.externalName pins this resource; \
+         remove spec.externalName to plan a replacement"
+    );
+    assert_eq!(world.sent, []);
 }

@@ -1,4 +1,6 @@
+mod adoption;
 mod approvals;
+mod initial;
 mod world;
 
 use std::time::Duration;

@@ -15,10 +15,10 @@ use crate::{
     decide::{Facts, StateChange, Step, Target, Verdict, decide},
     diff,
     inputs::{Inputs, Source},
-    record::{Copies, Operation, Record, Verb},
+    record::{Applied, Copies, Operation, Record, Verb},
     schema::Kind,
     status::Status,
-    testing::{applied, key, kind},
+    testing::{key, kind},
 };
 
 /// The three ways in which a create can be found again, as in the sandbox provider.
@@ -40,13 +40,19 @@ pub struct World {
     pub annotation: Option<String>,
     pub status: Status,
     pub state: Option<(String, Option<State>)>,
-    pub config: Value,
+    /// What the Secret in `spec.adoptStateFrom` holds.
+    pub offered_state: Option<State>,
+    pub config: Applied,
     /// The one ConfigMap, for `valuesFrom`.
     pub source: Source,
     pub notices: Vec<String>,
     pub writes: usize,
 
     pub scope: String,
+    /// Changes each observation, as another provider would have answered.
+    pub twist: fn(&mut Observation),
+    /// The state that each observation was sent.
+    pub observed_with: Vec<Option<State>>,
     pub resources: BTreeMap<String, Value>,
     pub sent: Vec<Verb>,
     /// Replaces the outcome of the next operations; with `true` they take effect first.
@@ -84,11 +90,14 @@ impl World {
             annotation: None,
             status: Status::default(),
             state: None,
-            config: json!({}),
+            offered_state: None,
+            config: Applied::default(),
             source: Source::default(),
             notices: Vec::new(),
             writes: 0,
             scope: "here".into(),
+            twist: |_| {},
+            observed_with: Vec::new(),
             resources: BTreeMap::new(),
             sent: Vec::new(),
             failing: None,
@@ -115,6 +124,11 @@ impl World {
         self.generation += 1;
     }
 
+    pub fn edit_initial(&mut self, field: &str, value: Value) {
+        self.spec.init_provider.insert(field.into(), value);
+        self.generation += 1;
+    }
+
     pub fn approve(&mut self) {
         self.approved_plan = Some(self.status.plan.as_ref().unwrap().id.clone());
     }
@@ -138,6 +152,11 @@ impl World {
             .unwrap_or_default()
     }
 
+    pub fn message(&self) -> &str {
+        let synced = crate::status::conditions::find(&self.status.conditions, "Synced");
+        &synced.unwrap().message
+    }
+
     /// Runs passes, a minute apart, until one has nothing to wait for.
     pub fn settle(&mut self) {
         while let Some(Verdict::Running { .. } | Verdict::Settling { .. }) = self.pass() {
@@ -158,7 +177,11 @@ impl World {
             self.ids += 1;
             facts.operation_id = format!("op{}", self.ids);
             match decide(&facts) {
-                Step::Observe => facts.observation = Some(self.observe(&facts)),
+                Step::Observe => {
+                    facts.offered_state.clone_from(&self.offered_state);
+                    self.observed_with.push(facts.state_to_observe().cloned());
+                    (self.twist)(facts.observation.insert(self.observe(&facts)));
+                }
                 Step::Inquire => {
                     facts.report = Some(self.inquire(facts.record()?.operation.as_ref()?));
                 }
@@ -221,7 +244,7 @@ impl World {
             status: self.status.record.as_deref(),
             state: self.state.as_ref().map(|(record, _)| record.as_str()),
         };
-        let stored = copies.recover(&key()).unwrap();
+        let stored = copies.recover(&key(), &self.kind.plural).unwrap();
         let mut history = self.status.history(stored.record.as_ref());
         history.unverified = self.unverified;
         let config = ConfigRef {
@@ -232,6 +255,7 @@ impl World {
             now: self.now,
             operation_id: String::new(),
             key: key(),
+            plural: self.kind.plural.clone(),
             uid: self.uid.clone(),
             generation: self.generation,
             deleting: self.deleting,
@@ -240,6 +264,7 @@ impl World {
             halt: None,
             stored,
             state: self.state.clone().and_then(|(_, state)| state),
+            offered_state: None,
             history,
             inputs: self.inputs(),
             target: Ok(Target {
@@ -247,7 +272,7 @@ impl World {
                 instance: self.instance.to_string(),
                 tracks_operations: true,
                 protected: false,
-                config: Some((config, applied(&self.config))),
+                config: Some((config, self.config.clone())),
             }),
             observation: None,
             claimant: None,
@@ -259,12 +284,18 @@ impl World {
     fn inputs(&self) -> Inputs {
         let ManagedSpec {
             for_provider,
+            init_provider,
             values_from,
             ..
         } = &self.spec;
-        Inputs::resolve(&key(), &self.kind.inputs, for_provider, values_from, |_| {
-            Some(&self.source)
-        })
+        Inputs::resolve(
+            &key(),
+            &self.kind.inputs,
+            for_provider,
+            init_provider,
+            values_from,
+            |_| Some(&self.source),
+        )
     }
 
     pub fn record(&self) -> Record {
@@ -283,6 +314,7 @@ impl World {
                 ..Snapshot::default()
             },
             scope: Some(self.scope.clone()),
+            scope_is_partial: false,
             not_ready: None,
             at_provider: found.cloned().unwrap_or_default(),
             differences: Differences::Compared(
@@ -332,10 +364,16 @@ impl World {
                 Style::Repeatable => operation.id.clone(),
                 _ => format!("random{}", self.sent.len()),
             });
-        let inputs = self.inputs().value;
+        let inputs = self.inputs();
         match operation.verb {
-            Verb::Create => drop(self.resources.entry(name.clone()).or_insert(inputs)),
-            Verb::Update => self.resources.get_mut(&name).unwrap()["size"] = inputs["size"].clone(),
+            Verb::Create => drop(
+                self.resources
+                    .entry(name.clone())
+                    .or_insert(inputs.for_creation()),
+            ),
+            Verb::Update => {
+                self.resources.get_mut(&name).unwrap()["size"] = inputs.value["size"].clone();
+            }
             Verb::Delete => drop(self.resources.remove(&name)),
         }
         let keeps_state = self.style == Style::Unrepeatable && operation.verb == Verb::Create;

@@ -1,4 +1,7 @@
-//! Resolves `forProvider` and `valuesFrom` into the document that a provider gets.
+//! Resolves `forProvider`, `initProvider` and `valuesFrom` into the documents that a provider gets.
+
+mod initial;
+mod text;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -11,7 +14,7 @@ use crate::{
     problem::Problem,
     record::Applied,
     redact::Redactor,
-    schema::{Form, Schema, Shape},
+    schema::{Schema, Shape},
 };
 
 /// The contents of a Secret or ConfigMap.
@@ -27,6 +30,8 @@ pub struct Source {
 pub struct Inputs {
     /// Holds secrets.
     pub value: Value,
+    /// `initProvider`, which holds none.
+    pub initial: Map<String, Value>,
     pub fingerprint: Applied,
     pub redactor: Redactor,
     /// Secret values in fields that are not marked sensitive, which a provider may put in a name.
@@ -58,24 +63,32 @@ impl Inputs {
         owner: &Key,
         schema: &Schema,
         inline: &Map<String, Value>,
+        initial: &Map<String, Value>,
         values_from: &[ValueFrom],
         lookup: impl Fn(&Key) -> Option<&'a Source>,
     ) -> Self {
         let mut inputs = Self {
             value: inline.clone().into(),
+            initial: initial.clone(),
             ..Self::default()
         };
         let mut public = inputs.value.clone();
 
         // The CRD refuses these too, except where it had to be cut short.
-        if let Some((path, _)) = schema.shape.sensitive_in(&inputs.value).first() {
-            return Self {
-                problem: Some(Problem::invalid(format!(
-                    "forProvider.{path} is sensitive; set it from a Secret with valuesFrom"
-                ))),
-                value: Map::new().into(),
-                ..Self::default()
-            };
+        let written = [
+            ("forProvider", &inputs.value),
+            ("initProvider", &initial.clone().into()),
+        ];
+        for (section, fields) in written {
+            if let Some((path, _)) = schema.shape.sensitive_in(fields).first() {
+                return Self {
+                    problem: Some(Problem::invalid(format!(
+                        "{section}.{path} is sensitive; set it from a Secret with valuesFrom"
+                    ))),
+                    value: Map::new().into(),
+                    ..Self::default()
+                };
+            }
         }
 
         for (position, entry) in values_from.iter().enumerate() {
@@ -85,8 +98,15 @@ impl Inputs {
                 inputs.problem.get_or_insert(problem);
             }
         }
+        let section = |path: &Path| {
+            if inputs.is_initial(path) {
+                "initProvider"
+            } else {
+                "forProvider"
+            }
+        };
         if inputs.problem.is_none()
-            && let Err(faults) = schema.check(&inputs.value)
+            && let Err(faults) = schema.check(&inputs.for_creation(), section)
         {
             inputs.problem = Some(Problem::invalid(inputs.explain(&faults)));
         }
@@ -104,6 +124,7 @@ impl Inputs {
         inputs.fingerprint.fields = fields
             .map(|(name, value)| (name.clone(), json::digest(value)))
             .collect();
+        inputs.fingerprint.initial = (!initial.is_empty()).then(|| json::digest(initial));
         inputs
     }
 
@@ -146,18 +167,25 @@ impl Inputs {
                 "{label} is not UTF-8 text; store it as UTF-8 or base64 text"
             ))
         })?;
-        let value = typed(text, &shape.form).ok_or_else(|| {
+        let typed = text::typed(text, shape).ok_or_else(|| {
             Problem::invalid(format!(
                 "{label} must hold {} for {path}",
-                expected(&shape.form)
+                text::expected(&shape.form)
             ))
         })?;
-        if value.is_string() && text.ends_with('\n') && text.lines().count() == 1 {
+        let value = typed.value;
+        let is_text = value.is_string() && !typed.has_long_number;
+        if typed.has_long_number {
+            self.hints.push(format!(
+                "{label} has a number with more digits than 64 bits hold, which is passed as text"
+            ));
+        }
+        if is_text && text.ends_with('\n') && text.lines().count() == 1 {
             self.hints.push(format!(
                 "{label} ends in a newline; remove it if it is not meant"
             ));
         }
-        if value.is_string() && text.starts_with('\u{feff}') {
+        if is_text && text.starts_with('\u{feff}') {
             self.hints.push(format!(
                 "{label} starts with a byte-order mark; save it without one"
             ));
@@ -197,31 +225,6 @@ fn missing(source: &Key, key: &str, found: Option<&Source>) -> Problem {
     })
 }
 
-/// Sources hold text. A field of another type takes it as JSON.
-fn typed(text: &str, form: &Form) -> Option<Value> {
-    let fits = match form {
-        Form::String | Form::Any => return Some(text.into()),
-        Form::Integer | Form::Number => Value::is_number,
-        Form::Boolean => Value::is_boolean,
-        Form::Array(_) => Value::is_array,
-        Form::Map(_) | Form::Object { .. } => Value::is_object,
-    };
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .ok()
-        .filter(fits)
-}
-
-fn expected(form: &Form) -> &'static str {
-    match form {
-        Form::String | Form::Any => "text",
-        Form::Integer => "an integer",
-        Form::Number => "a number",
-        Form::Boolean => "true or false",
-        Form::Array(_) => "a JSON array",
-        Form::Map(_) | Form::Object { .. } => "a JSON object",
-    }
-}
-
 impl fmt::Debug for Inputs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Inputs")
@@ -251,6 +254,7 @@ mod tests {
             &key(),
             &kind().inputs,
             inline.as_object().unwrap(),
+            &Map::new(),
             &entries,
             |key| (&*key.name == "s" && &*key.namespace == "ns").then_some(&source),
         )
@@ -327,6 +331,13 @@ mod tests {
                 b"hunter2",
                 invalid,
                 "must hold an integer for size",
+            ),
+            (
+                &none,
+                from_secret("size", "s", "k"),
+                b"18446744073709551617",
+                invalid,
+                "more digits than 64 bits hold",
             ),
             (
                 &none,
