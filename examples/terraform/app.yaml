@@ -23,7 +23,7 @@ metadata:
 spec:
   forProvider:
     subject:
-      commonName: app.example.test
+      - commonName: app.example.test
     dnsNames: [app.example.test]
     validityPeriodHours: 8760
     allowedUses: [digital_signature, server_auth]
