@@ -235,6 +235,8 @@ impl Pool {
 
     fn drop_least_used(&self) -> bool {
         let mut entries = self.entries.lock();
+        // A process that has died has given its slot back already.
+        entries.retain(|_, entry| !entry.is_spent());
         let rank = |(key, entry): (&[u8; 32], &Entry)| {
             Some((entry.short_users()? > 0, entry.last_used, *key))
         };
