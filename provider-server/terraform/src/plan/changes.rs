@@ -154,7 +154,7 @@ fn shown(shape: &Shape, value: &Value) -> Json {
     if *value.bare() == Value::Unknown {
         return "(known after apply)".into();
     }
-    let json = outputs::public(shape, value);
+    let json = outputs::public(shape, value, outputs::exact);
     match json.to_string().len() {
         ..=MAX_VALUE_BYTES => json,
         bytes => format!("[{bytes} bytes]").into(),

@@ -12,7 +12,7 @@ const MAX_OUTPUT_BYTES: usize = 256 << 10;
 
 /// What may show in `status.atProvider`. Fields that do not fit are left out, largest first.
 pub(crate) fn observed(root: &Shape, state: &Value) -> Json {
-    let Json::Object(mut fields) = public(root, state) else {
+    let Json::Object(mut fields) = public(root, state, rounded) else {
         return Map::new().into();
     };
     let size = |(key, json): (&String, &Json)| (json.to_string().len() + key.len(), key.clone());
@@ -29,10 +29,10 @@ pub(crate) fn observed(root: &Shape, state: &Value) -> Json {
 }
 
 /// `value` without its sensitive fields.
-pub(crate) fn public(shape: &Shape, value: &Value) -> Json {
+pub(crate) fn public(shape: &Shape, value: &Value, number: fn(&Number) -> Json) -> Json {
     let view = View {
         shows: &|field, _| !field.is_secret(),
-        number: rounded,
+        number,
     };
     view.document(shape, value)
 }
