@@ -210,17 +210,20 @@ async fn configure(
     let check = |diagnostics: &[wire::Diagnostic], stage| {
         failure(diagnostics, stage, &catalog.config.root, secrets).map_or(Ok(()), Err)
     };
+    let masked = |error| secrets.mask_error(&error);
     prepare(plugin).await?;
     let request = wire::validate_provider_config::Request {
         config: packed(config),
     };
-    check(&plugin.call(request).await?.diagnostics, Stage::Validate)?;
+    let answer = plugin.call(request).await.map_err(masked)?;
+    check(&answer.diagnostics, Stage::Validate)?;
     let request = wire::configure_provider::Request {
         terraform_version: CORE_VERSION.into(),
         config: packed(config),
         client_capabilities: capabilities(),
     };
-    check(&plugin.call(request).await?.diagnostics, Stage::Configure)
+    let answer = plugin.call(request).await.map_err(masked)?;
+    check(&answer.diagnostics, Stage::Configure)
 }
 
 fn is_about_config(error: &Error) -> bool {

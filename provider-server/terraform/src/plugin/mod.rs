@@ -6,7 +6,7 @@ mod output;
 mod pool;
 mod process;
 
-pub(crate) use calls::Protocol;
+pub(crate) use calls::{Call, Protocol};
 pub(crate) use launch::Program;
 pub(crate) use pool::{Lease, Pool, Purpose, Setup};
 pub(crate) use process::Plugin;

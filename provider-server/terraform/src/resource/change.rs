@@ -138,7 +138,8 @@ impl Session {
         let task = tokio::spawn(async move { plugin.apply(request).await });
         let answer = task
             .await
-            .map_err(|_| Error::new(Code::Unknown, "the apply was lost"))??;
+            .map_err(|_| Error::new(Code::Unknown, "the apply was lost"))?
+            .map_err(|error| self.secrets.mask_error(&error))?;
 
         let value = self.unpack(answer.new_state.as_ref())?;
         let mut error = self.check(&answer.diagnostics, Stage::Call).err();

@@ -15,7 +15,7 @@ use crate::{
         ignore::{Ignored, Target},
         propose::propose,
     },
-    plugin::Lease,
+    plugin::{Call, Lease},
     schema::{Catalog, Kind, Mode, Shape},
     state::Stored,
     user::{
@@ -93,6 +93,11 @@ impl Session {
         packed(&Value::Null).filter(|_| self.catalog.takes_provider_meta)
     }
 
+    async fn call<C: Call>(&self, request: C) -> Result<C::Answer> {
+        let answer = self.plugin.call(request).await;
+        answer.map_err(|error| self.secrets.mask_error(&error))
+    }
+
     pub(super) fn check(&self, diagnostics: &[Diagnostic], stage: Stage) -> Result<()> {
         failure(diagnostics, stage, self.root(), &self.secrets).map_or(Ok(()), Err)
     }
@@ -138,14 +143,14 @@ impl Session {
                     config: packed,
                     client_capabilities: capabilities(),
                 };
-                self.plugin.call(request).await?.diagnostics
+                self.call(request).await?.diagnostics
             }
             Mode::Data => {
                 let request = wire::validate_data_resource_config::Request {
                     type_name,
                     config: packed,
                 };
-                self.plugin.call(request).await?.diagnostics
+                self.call(request).await?.diagnostics
             }
         };
         self.check(&diagnostics, Stage::Validate)?;
@@ -184,12 +189,23 @@ impl Session {
                 json: attributes.into(),
             }),
         };
-        let answer = self.plugin.call(request).await?;
-        if !answer.diagnostics.is_empty()
-            && let Ok(old) = json::decode(attributes, &schema.ty)
-        {
-            self.secrets.learn(&schema.root, &old);
+        let answer = self.plugin.call(request).await;
+        let checked = answer
+            .as_ref()
+            .map(|answer| self.check(&answer.diagnostics, Stage::Call));
+        if !matches!(checked, Ok(Ok(()))) {
+            match json::decode(attributes, &schema.ty) {
+                Ok(old) if stored.schema_version == schema.version => {
+                    self.secrets.learn(&schema.root, &old)
+                }
+                // No schema says which parts of it are secret.
+                _ => {
+                    let old = serde_json::from_slice(attributes).unwrap_or_default();
+                    self.secrets.learn_at(&old, &[String::new()]);
+                }
+            }
         }
+        let answer = answer.map_err(|error| self.secrets.mask_error(&error))?;
         match self.unpack_state(answer.upgraded_state.as_ref(), &answer.diagnostics)? {
             Value::Null => Err(Error::new(
                 Code::Internal,
@@ -214,7 +230,7 @@ impl Session {
             id: id.into(),
             client_capabilities: capabilities(),
         };
-        let answer = self.plugin.call(request).await?;
+        let answer = self.call(request).await?;
         let mut imported = answer.imported_resources.into_iter();
         let own = imported
             .find(|found| found.type_name == self.kind.type_name)
@@ -239,7 +255,7 @@ impl Session {
             provider_meta: self.provider_meta(),
             client_capabilities: capabilities(),
         };
-        let answer = self.plugin.call(request).await?;
+        let answer = self.call(request).await?;
         let value = self.unpack_state(answer.new_state.as_ref(), &answer.diagnostics)?;
         // Absence is a null that was sent, never a field that was left out.
         if answer
@@ -265,7 +281,7 @@ impl Session {
             provider_meta: self.provider_meta(),
             client_capabilities: capabilities(),
         };
-        let answer = self.plugin.call(request).await?;
+        let answer = self.call(request).await?;
         self.unpack_state(answer.state.as_ref(), &answer.diagnostics)
     }
 
@@ -281,7 +297,7 @@ impl Session {
             provider_meta: self.provider_meta(),
             client_capabilities: capabilities(),
         };
-        let answer = self.plugin.call(request).await?;
+        let answer = self.call(request).await?;
         let planned = self.unpack(answer.planned_state.as_ref());
         self.check(&answer.diagnostics, Stage::Plan)?;
         let mut plan = Plan {

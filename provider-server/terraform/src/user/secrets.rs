@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
-use windlass_sdk::{Secret, path};
+use windlass_sdk::{Error, Secret, path};
 
 use super::outputs::{View, exact};
 use crate::{
@@ -124,6 +124,11 @@ impl Secrets {
 
     pub(crate) fn show_in(&self, text: &str) -> bool {
         self.0.iter().any(|secret| text.contains(secret))
+    }
+
+    /// For a call that failed as a whole, whose status is in the plugin's own words.
+    pub(crate) fn mask_error(&self, error: &Error) -> Error {
+        Error::new(error.code(), self.mask(error.message()))
     }
 
     /// Masks each secret as it is, and as Go's `%q` and JSON quote it.
