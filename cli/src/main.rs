@@ -2,12 +2,14 @@
 
 #[cfg(feature = "dev")]
 mod dev;
+mod import;
 mod logging;
 #[cfg(feature = "dev")]
 mod manifests;
 mod run;
 mod serve;
 mod signals;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,8 @@ enum Command {
     /// Try manifests on a private control plane, with no cluster or Docker.
     #[cfg(feature = "dev")]
     Dev(dev::Args),
+    /// Write manifests that adopt the resources in a Terraform state file.
+    Import(import::Args),
     /// Run the reconciler.
     Run(run::Args),
     /// Serve one first-party provider.
@@ -54,6 +58,7 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         #[cfg(feature = "dev")]
         Command::Dev(args) => return dev::run(args, &cli.log).await,
+        Command::Import(args) => return import::run(args).await,
         Command::Run(args) => {
             logging::init(&cli.log)?;
             run::run(args).await?;

@@ -1,12 +1,13 @@
 //! Runs the reconciler with just the rights that `docs/running.md` lists.
 
 use kube::Client;
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_devkit::ControlPlane;
 
 use super::Object;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
+const MANAGED_VERBS: &str = "get list watch patch";
 
 /// Tests make up their groups, so these are allowed in any.
 const PLURALS: &[&str] = &[
@@ -37,6 +38,12 @@ const PLURALS: &[&str] = &[
     "s3buckets",
     "vpcs",
     "ssmparameters",
+    "ids",
+    "integers",
+    "sensitivefiles",
+    "sqsqueues",
+    "securitygroups",
+    "vpcsecuritygroupingressrules",
 ];
 
 pub async fn narrow(client: &Client) {
@@ -54,22 +61,31 @@ pub async fn narrow(client: &Client) {
             json!(["customresourcedefinitions"]),
             "get list watch create patch",
         ),
-        ("*", json!(managed), "get list watch patch"),
+        ("*", json!(managed), MANAGED_VERBS),
         ("", json!(["secrets"]), "get list watch create patch delete"),
         ("", json!(["configmaps"]), "get list watch patch"),
         ("", json!(["events"]), "create"),
     ];
-    let rules = rules.map(|(group, resources, verbs)| {
+    grant(client, "windlass", &rules).await;
+}
+
+/// For a test that cannot know its plurals beforehand.
+pub async fn allow_group(client: &Client, group: &str) {
+    grant(client, group, &[(group, json!(["*"]), MANAGED_VERBS)]).await;
+}
+
+async fn grant(client: &Client, name: &str, rules: &[(&str, Value, &str)]) {
+    let rules = rules.iter().map(|(group, resources, verbs)| {
         json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()})
     });
-    let metadata = json!({"name": "windlass"});
+    let (metadata, rules) = (json!({"name": name}), rules.collect::<Value>());
     let role =
         json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": metadata, "rules": rules});
     let binding = json!({
         "apiVersion": RBAC,
         "kind": "ClusterRoleBinding",
         "metadata": metadata,
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "windlass"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
         "subjects": [{"kind": "User", "name": ControlPlane::RECONCILER_USER}],
     });
     Object::apply(client, &role).await;
