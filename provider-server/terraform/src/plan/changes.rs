@@ -24,9 +24,22 @@ pub(crate) fn forcing(
     let differs = |path: &Vec<Step>| {
         let (old, new) = (prior.at(path), planned.at(path));
         // A write-only value is null on both sides, so only the plugin can tell.
-        is_write_only(root, path) || (old != new && !(old.is_null() && new.is_null()))
+        is_write_only(root, path)
+            || (old != new && !(old.is_null() && new.is_null()))
+            || has(prior, path) != has(planned, path)
     };
     named.into_iter().filter(differs).collect()
+}
+
+/// A null in a block that is added or removed is a change too, as in Terraform.
+fn has(value: &Value, path: &[Step]) -> bool {
+    match path {
+        [] => true,
+        [parent @ .., Step::Index(index)] => *index < value.at(parent).items().len(),
+        [parent @ .., Step::Name(name)] => {
+            (value.at(parent).members()).is_some_and(|members| members.contains_key(name))
+        }
+    }
 }
 
 fn is_write_only(shape: &Shape, path: &[Step]) -> bool {
