@@ -1,6 +1,7 @@
 //! Terraform plugins: where each comes from, and which of its kinds are switched on.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -62,7 +63,7 @@ pub async fn start(
                 args.download.install(source, version, &[]).await?
             }
         };
-        let bridge = start_bridge(&program, None, started.len(), log, workspace).await?;
+        let bridge = start_bridge(&program, None, log, workspace).await?;
         providers::add(started, bridge)?;
     }
 
@@ -83,7 +84,7 @@ pub async fn start(
             let remedy = "check its spelling, or name the plugin with --plugin";
             manifest.problem(field, format!("no plugin was found for {group} ({remedy})"))
         })?;
-        let bridge = start_bridge(&program, Some(name), started.len(), log, workspace).await?;
+        let bridge = start_bridge(&program, Some(name), log, workspace).await?;
         started.push(bridge);
     }
     Ok(())
@@ -93,14 +94,14 @@ pub async fn start(
 async fn start_bridge(
     program: &Path,
     name: Option<&str>,
-    index: usize,
     log: &str,
     workspace: &Workspace,
 ) -> Result<Provider> {
     let file = program.file_name().unwrap_or_default().to_string_lossy();
     terminal::note(&format!("Starting {file}"));
-    // A plugin's name may be too long for a socket's.
-    let address = workspace.address(&format!("plugin-{}", index + 1))?;
+    // Short, and never the address that an earlier run left in another plugin's Provider.
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((program, name));
+    let address = workspace.address(&format!("tf-{:010x}", hash >> 24))?;
     let mut command = this_program(log)?;
     command
         .args(["serve", "terraform", "--listen", &address, "--plugin"])

@@ -100,7 +100,7 @@ impl Provider {
             terminal::note(&format!(
                 "Waiting for {name} to finish; Ctrl-C again kills it, and may lose track of a resource"
             ));
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
         tokio::select! {
             _ = stopped => {}
