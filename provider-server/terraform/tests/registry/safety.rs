@@ -126,7 +126,7 @@ async fn an_archive_that_unpacks_to_too_much_is_refused() {
     let stage = Stage::with(&lying);
     let mut request = stage.by_mirror();
     request.limits.unpacked_bytes = 100_000;
-    stage.refuses(&request, "plugin").await;
+    stage.refuses(&request, "cannot be read").await;
 }
 
 #[tokio::test]

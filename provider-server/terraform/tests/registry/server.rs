@@ -57,7 +57,10 @@ impl Server {
         let identity = AUTHORITY.server().unwrap();
         let certificate = CertificateDer::from_pem_slice(identity.certificate_pem.as_bytes());
         let key = PrivateKeyDer::from_pem_slice(identity.key_pem.as_bytes());
-        let config = ServerConfig::builder()
+        let backend = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let config = ServerConfig::builder_with_provider(backend)
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![certificate.unwrap()], key.unwrap());
         Self::start(Some(Arc::new(config.unwrap())))
