@@ -40,6 +40,7 @@ const PLURALS: &[&str] = &[
     "ssmparameters",
     "ids",
     "integers",
+    "resources",
     "sensitivefiles",
     "sqsqueues",
     "securitygroups",

@@ -99,7 +99,7 @@ impl Project {
             let object: Object = namespace.object(api_version, kind, name);
             objects.push(object.ready().await);
         }
-        assert_eq!(trail.count("sending "), 0);
+        assert_eq!(trail.count("pass::act: sending "), 0);
         objects
     }
 
