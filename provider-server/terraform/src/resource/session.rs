@@ -196,7 +196,7 @@ impl Session {
         if !matches!(checked, Ok(Ok(()))) {
             match json::decode(attributes, &schema.ty) {
                 Ok(old) if stored.schema_version == schema.version => {
-                    self.secrets.learn(&schema.root, &old)
+                    self.secrets.learn(&schema.root, &old);
                 }
                 // No schema says which parts of it are secret.
                 _ => {
