@@ -63,7 +63,9 @@ impl Session {
         let Applied { instance, error } = self.apply(pool, &prior, plan).await?;
         match (instance, error) {
             (Some(instance), None) => Ok(self.snapshot(&instance)),
-            (instance, error) => Err(self.with_state(error.unwrap_or_else(no_state), instance)),
+            (instance, error) => {
+                Err(self.with_state(error.unwrap_or_else(no_state), instance, prior))
+            }
         }
     }
 
@@ -109,15 +111,12 @@ impl Session {
                 "the plugin's delete left the resource in place",
             )
         };
-        Err(self.with_state(error.unwrap_or_else(still_there), instance))
+        Err(self.with_state(error.unwrap_or_else(still_there), instance, prior))
     }
 
-    /// Without state from the plugin, the stored state stays.
-    fn with_state(&self, error: Error, reached: Option<Instance>) -> Error {
-        match reached {
-            Some(instance) => error.with_partial_snapshot(self.snapshot(&instance)),
-            None => error,
-        }
+    /// Without state from the plugin, what the read before the apply found is the latest.
+    fn with_state(&self, error: Error, reached: Option<Instance>, prior: Instance) -> Error {
+        error.with_partial_snapshot(self.snapshot(&reached.unwrap_or(prior)))
     }
 
     /// `Err` means that the plugin gave no answer that can be read.
