@@ -10,6 +10,7 @@ mod world;
 use std::{fmt::Display, time::Duration};
 
 pub use cluster::{Namespace, Object};
+pub use rights::allow_group;
 pub(crate) use runner::tests;
 pub use runner::{Test, run};
 pub use sandbox::Sandbox;
