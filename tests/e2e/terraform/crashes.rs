@@ -40,6 +40,9 @@ async fn generated_values_survive_kill_9_of_the_plugin_the_bridge_and_the_reconc
         // With the connection Secret gone, the value can only come back from state.
         let mut comes_back = async || {
             secret.delete().await;
+            secret
+                .until("written again", |found| found["data"].is_object())
+                .await;
             assert_eq!(secret.values().await, first);
             trail.observe_again(&object).await;
             object.ready().await;
