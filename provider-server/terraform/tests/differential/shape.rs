@@ -164,7 +164,7 @@ impl Shape {
         match (self, config) {
             (Self::Leaf, _) | (_, Value::Null) => config.clone(),
             (Self::One(item), _) => item.convert(config, for_bridge),
-            (Self::List(item), Value::Array(items)) | (Self::Set(item), Value::Array(items)) => {
+            (Self::List(item) | Self::Set(item), Value::Array(items)) => {
                 items.iter().map(|v| item.convert(v, for_bridge)).collect()
             }
             (Self::Map(item), Value::Object(given)) => (given.iter())

@@ -132,7 +132,7 @@ impl Target {
 
     /// Returns what the target answered.
     pub async fn run(&self, outside: &Outside, variables: &Variables) -> Result<String> {
-        let fill = |text: &String| variables.text(text);
+        let expand = |text: &String| variables.text(text);
         match (outside, &self.server) {
             (Outside::Write(file, text), _) => {
                 let path = self.dir.join(file);
@@ -160,15 +160,15 @@ impl Target {
                 return Ok(String::from_utf8(output.stdout)?);
             }
             (Outside::Http { method, path, body }, _) => {
-                return send(self.request(method, &fill(path))?.body(fill(body))).await;
+                return send(self.request(method, &expand(path))?.body(expand(body))).await;
             }
             (Outside::AwsJson(service, operation, body), _) => {
                 let request = self.aws(service, "application/x-amz-json-1.1")?;
-                return send(request.header("x-amz-target", operation).body(fill(body))).await;
+                return send(request.header("x-amz-target", operation).body(expand(body))).await;
             }
             (Outside::AwsForm(service, form), _) => {
                 let request = self.aws(service, "application/x-www-form-urlencoded")?;
-                return send(request.body(fill(form))).await;
+                return send(request.body(expand(form))).await;
             }
             _ => bail!("this step needs another target"),
         }
