@@ -1,14 +1,17 @@
 //! The `windlass` command: the reconciler, the first-party providers and the tools around them.
 
+mod approve;
+mod cluster;
 #[cfg(feature = "dev")]
 mod dev;
 mod import;
 mod logging;
-#[cfg(feature = "dev")]
 mod manifests;
+mod plan;
 mod run;
 mod serve;
 mod signals;
+mod status;
 mod terminal;
 
 use std::process::ExitCode;
@@ -32,7 +35,13 @@ enum Command {
     /// Try manifests on a private control plane, with no cluster or Docker.
     #[cfg(feature = "dev")]
     Dev(dev::Args),
-    /// Write manifests that adopt the resources in a Terraform state file.
+    /// Show what is not Ready, and what it waits for.
+    Status(status::Args),
+    /// Preview what applying manifests would do to the live resources.
+    Plan(plan::Args),
+    /// Approve the plan that an object waits on.
+    Approve(approve::Args),
+    /// Write manifests that adopt existing resources.
     Import(import::Args),
     /// Run the reconciler.
     Run(run::Args),
@@ -58,6 +67,9 @@ async fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         #[cfg(feature = "dev")]
         Command::Dev(args) => return dev::run(args, &cli.log).await,
+        Command::Status(args) => return status::run(args).await,
+        Command::Plan(args) => return plan::run(args).await,
+        Command::Approve(args) => return approve::run(args).await,
         Command::Import(args) => return import::run(args).await,
         Command::Run(args) => {
             logging::init(&cli.log)?;

@@ -16,6 +16,10 @@ pub struct Args {
     /// How often a resource at rest is observed, unless its object says otherwise.
     #[arg(long, default_value = "5m", value_parser = parse_interval)]
     poll_interval: Duration,
+
+    /// Show plans, but change nothing outside and rewrite no state.
+    #[arg(long)]
+    observe_only: bool,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -26,6 +30,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let options = Options {
         namespace: args.namespace,
         poll_interval: args.poll_interval,
+        observe_only: args.observe_only,
     };
     windlass_runtime::run(config, options, stop)
         .await

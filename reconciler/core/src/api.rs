@@ -5,7 +5,14 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::{json, problem::Problem};
+use crate::{
+    exports::Export,
+    json,
+    policy::Policies,
+    problem::Problem,
+    readiness::Check,
+    references::{Dependency, ResourceRef},
+};
 
 pub const GROUP: &str = "windlass.io";
 pub const PROVIDER_KIND: &str = "Provider";
@@ -105,12 +112,16 @@ pub struct ManagedSpec {
     pub for_provider: Map<String, Value>,
     pub init_provider: Map<String, Value>,
     pub values_from: Vec<ValueFrom>,
+    pub depends_on: Vec<Dependency>,
     pub provider_config_ref: Option<ConfigRef>,
+    pub management_policies: Policies,
     pub external_name: Option<String>,
     pub adoption_policy: AdoptionPolicy,
     pub adopt_state_from: Option<StateRef>,
     pub approval: Approval,
+    pub readiness_checks: Vec<Check>,
     pub write_connection_secret_to_ref: Option<ConnectionSecretRef>,
+    pub exports: Vec<Export>,
 }
 
 /// A Secret in the object's namespace.
@@ -129,9 +140,15 @@ pub struct ConfigSpec {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ValueFrom {
+    /// Empty if the value is only for expressions.
+    #[serde(default)]
     pub to: String,
+    #[serde(rename = "as")]
+    pub name: Option<String>,
     pub secret_key_ref: Option<KeyRef>,
     pub config_map_key_ref: Option<KeyRef>,
+    pub resource_ref: Option<ResourceRef>,
+    pub expression: Option<String>,
     #[serde(default)]
     pub optional: bool,
 }
@@ -232,6 +249,8 @@ pub struct ProviderSpec {
     pub protected_kinds: Vec<String>,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub observe_only: bool,
     pub async_conditions: Option<bool>,
 }
 

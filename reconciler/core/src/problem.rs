@@ -15,6 +15,7 @@ pub enum Reason {
     ReconcilePaused,
     WaitingForInput,
     ProviderUnavailable,
+    Drifted,
     NotConverging,
     InUse,
     InvalidSpec,
@@ -34,6 +35,7 @@ impl Reason {
                 | Self::ReconcilePaused
                 | Self::WaitingForInput
                 | Self::ProviderUnavailable
+                | Self::Drifted
                 | Self::NotConverging
                 | Self::InUse
         )

@@ -27,6 +27,8 @@ pub struct Options {
     pub namespace: String,
     /// How often a resource at rest is observed, unless its object says otherwise.
     pub poll_interval: Duration,
+    /// Plans, and changes nothing outside.
+    pub observe_only: bool,
 }
 
 /// Reconciles until `stop` resolves, and then lets the passes under way finish. It fails only if

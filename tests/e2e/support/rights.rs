@@ -12,6 +12,7 @@ const MANAGED_VERBS: &str = "get list watch patch";
 /// Tests make up their groups, so these are allowed in any.
 const PLURALS: &[&str] = &[
     "providers",
+    "previews",
     "providerconfigs",
     "clusterproviderconfigs",
     "buckets",

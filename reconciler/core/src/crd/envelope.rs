@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::schema::Kind;
+use crate::{exports, policy, readiness, schema::Kind};
 
 pub(super) fn managed(
     kind: &Kind,
@@ -42,7 +42,10 @@ pub(super) fn managed(
              re-creating what vanished) or Always.",
             &["Never", "Replace", "Destroy", "Always"],
         ),
+        "managementPolicies": policy::schema(),
+        "readinessChecks": readiness::schema("What must hold of this object, beyond its resource being in sync, for it to be Ready."),
         "writeConnectionSecretToRef": connection_secret(kind),
+        "exports": exports::schema(),
     });
     if !kind.read_only {
         initial["description"] = "Fields of forProvider to set when the resource is created, and \
@@ -67,6 +70,7 @@ pub(super) fn managed(
             "name": text("Its name."),
             "keys": {"type": "array", "description": "The keys that it should have.", "items": {"type": "string"}},
         })),
+        "exports": exports::status_schema(),
         "record": text("A copy of the annotation windlass.io/record, to rebuild it from."),
     });
     root(&kind.inputs.shape.description, &[], &spec, status)

@@ -3,6 +3,7 @@
 mod envelope;
 mod fit;
 mod names;
+pub mod preview;
 mod provider;
 mod structural;
 

@@ -39,6 +39,10 @@ pub struct Facts {
     pub offered_state: Option<State>,
     pub history: History,
     pub inputs: Inputs,
+    /// A dependency that is not ready. Nothing is created, updated or replaced until it is.
+    pub unmet: Option<Problem>,
+    /// Objects that refer to this one, which is being deleted. Its resource stays until they go.
+    pub dependants: Option<Problem>,
     /// Where calls go, or why none can be made.
     pub target: Result<Target, Problem>,
 
@@ -68,6 +72,8 @@ pub struct Target {
     /// The provider answers `GetOperation`.
     pub tracks_operations: bool,
     pub protected: bool,
+    /// Nothing is changed outside, and no state is rewritten.
+    pub observe_only: bool,
     pub config: Option<(ConfigRef, Applied)>,
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     api::{Key, KeyRef, ValueFrom},
+    expression::Scope,
     json,
     path::Path,
     problem::Problem,
@@ -32,6 +33,8 @@ pub struct Inputs {
     pub value: Value,
     /// `initProvider`, which holds none.
     pub initial: Map<String, Value>,
+    /// The values that have an `as`. It holds secrets.
+    pub named: Scope,
     pub fingerprint: Applied,
     pub redactor: Redactor,
     /// Secret values in fields that are not marked sensitive, which a provider may put in a name.

@@ -64,6 +64,8 @@ impl<'a> Pass<'a> {
             offered_state: None,
             history: previous.history(None),
             inputs: Inputs::default(),
+            unmet: None,
+            dependants: None,
             target: Err(Problem::new(
                 Reason::ProviderUnavailable,
                 "the provider is not known yet",
@@ -202,6 +204,7 @@ impl<'a> Pass<'a> {
             instance: link.catalog.instance.clone(),
             tracks_operations: link.catalog.capabilities.operations,
             protected: glob::any_matches(&link.spec.protected_kinds, &kind.name),
+            observe_only: context.options.observe_only || link.spec.observe_only,
             config: config
                 .as_ref()
                 .map(|(reference, inputs)| (reference.clone(), inputs.fingerprint.clone())),

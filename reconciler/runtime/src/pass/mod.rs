@@ -3,11 +3,14 @@
 
 mod act;
 mod adopt;
+mod exports;
 pub mod inputs;
+mod late;
 mod load;
 mod memory;
 mod orphan;
 mod publish;
+mod references;
 mod report;
 
 use std::{sync::Arc, time::Duration};

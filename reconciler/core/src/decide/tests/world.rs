@@ -267,7 +267,10 @@ impl World {
             offered_state: None,
             history,
             inputs: self.inputs(),
+            unmet: None,
+            dependants: None,
             target: Ok(Target {
+                observe_only: false,
                 kind: self.kind.clone(),
                 instance: self.instance.to_string(),
                 tracks_operations: true,

@@ -1,0 +1,3 @@
+//! Tests.
+
+crate::support::tests![];
