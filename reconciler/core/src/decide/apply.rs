@@ -16,6 +16,10 @@ use crate::{
 impl Case<'_> {
     pub(super) fn apply(self) -> Decision {
         self.require_whole_adoption()?;
+        if self.facts.inputs.problem.is_none() && !self.record.holds_resource() {
+            // Even a look may fail before its dependency is there.
+            self.await_dependencies(None)?;
+        }
         let observation = self.observation()?;
         if self.target.kind.read_only {
             let absent = (!observation.exists).then(|| "nothing matches the inputs".to_owned());
@@ -125,6 +129,7 @@ impl Case<'_> {
         let offer = format!("{CHANGED} create one at the new target");
         let plan = self.plan(Action::Create, &self.declared_fields());
         self.require_approval(plan, Reason::TargetChanged, &offer)?;
+        self.await_dependencies(Some(Verb::Create))?;
         let mut store = self.forget(true);
         (store.record.config, store.record.scope) =
             (self.target.stamp(observation), observation.scope.clone());
@@ -157,6 +162,7 @@ impl Case<'_> {
                 .then_some("the resource has vanished; to create a new one")
         };
         let approved = self.approve_if(doubt, Action::Create, &self.declared_fields())?;
+        self.await_dependencies(Some(Verb::Create))?;
         let notice = owned.then(|| Notice {
             reason: "Vanished".into(),
             message: "the resource was deleted outside windlass; creating a new one".into(),
@@ -206,6 +212,7 @@ impl Case<'_> {
         let paths = diff::list_paths(&changes);
         let offer = (self.approval() == Approval::Always).then(|| format!("to update [{paths}]"));
         let approved = self.approve_if(offer.as_deref(), Action::Update, &changes)?;
+        self.await_dependencies(None)?;
         let notice = (already_applied && self.facts.history.at_rest).then(|| Notice {
             reason: "Drifted".into(),
             message: format!("changed outside windlass, and being put back: {paths}"),

@@ -34,6 +34,9 @@ impl Case<'_> {
         let offer = (self.approval() >= Approval::Destroy)
             .then_some("to DELETE the resource with its data");
         let approved = self.approve_if(offer, Action::Delete, &[])?;
+        if let Some(in_use) = &self.facts.dependants {
+            return Ok(in_use.clone().into());
+        }
         self.await_stray_create()?;
         Ok(self.send(Verb::Delete, approved, Vec::new(), None))
     }

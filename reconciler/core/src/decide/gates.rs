@@ -7,7 +7,7 @@ use crate::{
     diff::Change,
     plan::{Action, Plan},
     problem::{Problem, Reason},
-    record::{Record, Tenure},
+    record::{Record, Tenure, Verb},
 };
 
 impl Case<'_> {
@@ -94,6 +94,14 @@ impl Case<'_> {
             self.require_approval(self.plan(action, changes), Reason::AwaitingApproval, offer)?;
         }
         Ok(offer.is_some())
+    }
+
+    /// `during` is set where the resource is gone, so that the object does not stay Ready.
+    pub(super) fn await_dependencies(self, during: Option<Verb>) -> Decision<()> {
+        match self.facts.unmet.clone() {
+            Some(unmet) => Err(Problem { during, ..unmet }.into()),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn require_state(self) -> Decision<()> {

@@ -49,6 +49,7 @@ impl Case<'_> {
             )
         });
         let approved = self.approve_if(offer.as_deref(), Action::Replace, &changes)?;
+        self.await_dependencies(None)?;
         self.await_stray_create()?;
         let notice = self.facts.history.at_rest.then(|| Notice {
             reason: "Replacing".into(),
