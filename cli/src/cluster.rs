@@ -1,1 +1,18 @@
 //! Talks to the cluster for a command.
+
+use anyhow::{Context, Result};
+
+/// A client for the current context: `KUBECONFIG`, else `~/.kube/config`, else the pod's account.
+pub async fn connect() -> Result<kube::Client> {
+    let config = kube::Config::infer().await.map_err(|error| {
+        anyhow::anyhow!("no cluster is configured; set KUBECONFIG to a kubeconfig file ({error})")
+    })?;
+    let url = config.cluster_url.clone();
+    let client = kube::Client::try_from(config).context("the kubeconfig cannot be used")?;
+    client.apiserver_version().await.map_err(|error| {
+        anyhow::anyhow!(
+            "cannot reach the cluster at {url}: {error}; check KUBECONFIG and its current context"
+        )
+    })?;
+    Ok(client)
+}
