@@ -54,7 +54,15 @@ async fn main() -> ExitCode {
     // It fails only when a provider is already installed, which is as good.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    match execute(Cli::parse()).await {
+    // clap would exit with 2, which `plan` keeps for "there are changes".
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    match execute(cli).await {
         Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -11,6 +11,7 @@ pub mod diff;
 pub mod exports;
 pub mod expression;
 pub mod glob;
+pub mod graph;
 pub mod inputs;
 pub mod json;
 pub mod path;

@@ -89,6 +89,15 @@ impl Problem {
         Self::new(Reason::WaitingForInput, message)
     }
 
+    /// Says which part of the spec it is about.
+    #[must_use]
+    pub fn within(self, place: &str) -> Self {
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
+    }
+
     /// A provider's error in a call that changes nothing. No code is trusted to be final.
     pub fn call_failed(call: impl fmt::Display, failure: &Failure) -> Self {
         let reason = match failure.class {

@@ -1,13 +1,13 @@
 //! What every task shares, and how one wakes another.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tokio_util::sync::CancellationToken;
 use windlass_core::{api::Key, queue::Wake};
 
 use crate::{
     Options,
-    cluster::{Api, Claims, Index, Kinds, Sources, Topic},
+    cluster::{Api, Claims, Dependants, Foreign, Index, Kinds, Sources, Topic},
     pass::Memories,
     provider::Providers,
     scheduler::Scheduler,
@@ -19,6 +19,8 @@ pub struct Context {
     pub api: Api,
     pub kinds: Kinds,
     pub sources: Sources,
+    pub foreign: Foreign,
+    pub dependants: Dependants,
     pub index: Index,
     pub claims: Claims,
     pub providers: Providers,
@@ -27,15 +29,20 @@ pub struct Context {
     pub memories: Memories,
     /// Ends the watches.
     pub stopped: CancellationToken,
+    /// For a task that a pass starts.
+    pub this: Weak<Self>,
 }
 
 impl Context {
     pub fn new(api: Api, options: Options) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             options,
             api,
             kinds: Kinds::default(),
             sources: Sources::default(),
+            foreign: Foreign::default(),
+            dependants: Dependants::default(),
             index: Index::default(),
             claims: Claims::default(),
             providers: Providers::default(),

@@ -65,7 +65,15 @@ pub async fn narrow(client: &Client) {
         ),
         ("*", json!(managed), MANAGED_VERBS),
         ("", json!(["secrets"]), "get list watch create patch delete"),
-        ("", json!(["configmaps"]), "get list watch patch"),
+        (
+            "",
+            json!(["configmaps"]),
+            "get list watch create patch delete",
+        ),
+        ("windlass.io", json!(["previews"]), "delete"),
+        // What tests refer to.
+        ("", json!(["services"]), "get list watch"),
+        ("batch", json!(["jobs"]), "get list watch"),
         ("", json!(["events"]), "create"),
     ];
     grant(client, "windlass", &rules).await;

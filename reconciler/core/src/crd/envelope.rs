@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::sources::{depends_on, values_from};
 use crate::{exports, policy, readiness, schema::Kind};
 
 pub(super) fn managed(
@@ -18,6 +19,7 @@ pub(super) fn managed(
     let mut spec = json!({
         "forProvider": inputs,
         "valuesFrom": values_from(true),
+        "dependsOn": depends_on(),
         "providerConfigRef": object(
             "The config to use. Left out, it is the namespace's `default`, else the cluster's; \
              once the resource exists, it is the one that made it.",
@@ -130,47 +132,6 @@ pub(super) fn name(description: &str) -> Value {
 
 fn choice(description: &str, choices: &[&str]) -> Value {
     json!({"type": "string", "description": description, "enum": choices})
-}
-
-fn values_from(namespaced: bool) -> Value {
-    let key_ref = |kind: &str| {
-        let mut properties = json!({
-            "name": name(&format!("The {kind}'s name.")),
-            "key": text("The key in it."),
-            "optional": flag("The same as `optional` on the entry."),
-        });
-        if namespaced {
-            return object(
-                &format!("A key of a {kind} in this namespace."),
-                &["name", "key"],
-                &properties,
-            );
-        }
-        properties["namespace"] = name(&format!("The {kind}'s namespace."));
-        object(
-            &format!("A key of a {kind}."),
-            &["namespace", "name", "key"],
-            &properties,
-        )
-    };
-    let mut entry = object(
-        "One value and where it comes from.",
-        &["to"],
-        &json!({
-            "to": text("The path in forProvider to fill, such as `password` or `labels[x.y/z]`."),
-            "secretKeyRef": key_ref("Secret"),
-            "configMapKeyRef": key_ref("ConfigMap"),
-            "optional": flag("Go on without the value if its source or key is missing."),
-        }),
-    );
-    entry["x-kubernetes-validations"] = json!([{
-        "rule": "has(self.secretKeyRef) != has(self.configMapKeyRef)",
-        "message": "set exactly one of secretKeyRef and configMapKeyRef",
-    }]);
-    json!({
-        "type": "array", "maxItems": 256, "items": entry,
-        "description": "Values to set in forProvider, in order. A field that is not text takes JSON.",
-    })
 }
 
 fn connection_secret(kind: &Kind) -> Value {

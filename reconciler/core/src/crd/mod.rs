@@ -5,6 +5,7 @@ mod fit;
 mod names;
 pub mod preview;
 mod provider;
+mod sources;
 mod structural;
 
 use fit::{Cut, Part};

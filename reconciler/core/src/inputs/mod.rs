@@ -1,5 +1,7 @@
 //! Resolves `forProvider`, `initProvider` and `valuesFrom` into the documents that a provider gets.
 
+mod fetch;
+mod fill;
 mod initial;
 mod text;
 
@@ -7,15 +9,18 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Map, Value};
 
+use fetch::Fetcher;
+
 use crate::{
-    api::{Key, KeyRef, ValueFrom},
+    api::{Key, ValueFrom},
     expression::Scope,
     json,
     path::Path,
     problem::Problem,
     record::Applied,
     redact::Redactor,
-    schema::{Schema, Shape},
+    references::Referents,
+    schema::Schema,
 };
 
 /// The contents of a Secret or ConfigMap.
@@ -45,24 +50,29 @@ pub struct Inputs {
     pub problem: Option<Problem>,
 }
 
-impl ValueFrom {
-    /// The Secret or ConfigMap that this entry of `owner` reads.
-    pub fn source(&self, owner: &Key) -> Option<(Key, &KeyRef)> {
-        let (kind, reference) = match (&self.secret_key_ref, &self.config_map_key_ref) {
-            (Some(reference), None) => ("Secret", reference),
-            (None, Some(reference)) => ("ConfigMap", reference),
-            _ => return None,
-        };
-        let namespace = match &*owner.namespace {
-            "" => reference.namespace.as_deref()?,
-            own => own,
-        };
-        Some((Key::new("", kind, namespace, &reference.name), reference))
-    }
-}
-
 impl Inputs {
+    /// For an object that refers to no other.
     pub fn resolve<'a>(
+        owner: &Key,
+        schema: &Schema,
+        inline: &Map<String, Value>,
+        initial: &Map<String, Value>,
+        values_from: &[ValueFrom],
+        lookup: impl Fn(&Key) -> Option<&'a Source>,
+    ) -> Self {
+        Self::resolve_with(
+            &Referents::default(),
+            owner,
+            schema,
+            inline,
+            initial,
+            values_from,
+            lookup,
+        )
+    }
+
+    pub fn resolve_with<'a>(
+        referents: &Referents,
         owner: &Key,
         schema: &Schema,
         inline: &Map<String, Value>,
@@ -94,11 +104,17 @@ impl Inputs {
             }
         }
 
+        let mut fetcher = Fetcher {
+            owner,
+            referents,
+            sources: &lookup,
+            versions: BTreeMap::new(),
+        };
         for (position, entry) in values_from.iter().enumerate() {
-            if let Err(mut problem) = inputs.fill(owner, &schema.shape, entry, &lookup, &mut public)
-            {
-                problem.message = format!("valuesFrom[{position}]: {}", problem.message);
-                inputs.problem.get_or_insert(problem);
+            if let Err(problem) = inputs.fill(&schema.shape, entry, &mut fetcher, &mut public) {
+                inputs
+                    .problem
+                    .get_or_insert(problem.within(&format!("valuesFrom[{position}]")));
             }
         }
         let section = |path: &Path| {
@@ -138,94 +154,6 @@ impl Inputs {
             .chain(hints)
             .collect()
     }
-
-    /// Sets one entry's value. `public` gets it too, unless it is secret.
-    fn fill<'a>(
-        &mut self,
-        owner: &Key,
-        root: &Shape,
-        entry: &ValueFrom,
-        lookup: impl Fn(&Key) -> Option<&'a Source>,
-        public: &mut Value,
-    ) -> Result<(), Problem> {
-        let bad_target =
-            |why: &dyn fmt::Display| Problem::invalid(format!("to {:?}: {why}", entry.to));
-        let path: Path = entry.to.parse().map_err(|error| bad_target(&error))?;
-        let shape = root
-            .at(&path)
-            .ok_or_else(|| bad_target(&"forProvider has no such field; see kubectl explain"))?;
-        let (key, reference) = entry.source(owner).ok_or_else(|| {
-            Problem::invalid("set exactly one of secretKeyRef and configMapKeyRef")
-        })?;
-
-        let found = lookup(&key);
-        let (source, bytes) = match found.map(|source| (source, source.data.get(&reference.key))) {
-            Some((source, Some(bytes))) => (source, bytes),
-            _ if entry.optional || reference.optional => return Ok(()),
-            _ => return Err(missing(&key, &reference.key, found)),
-        };
-        let label = format!("{key} key {}", reference.key);
-        let text = str::from_utf8(bytes).map_err(|_| {
-            Problem::invalid(format!(
-                "{label} is not UTF-8 text; store it as UTF-8 or base64 text"
-            ))
-        })?;
-        let typed = text::typed(text, shape).ok_or_else(|| {
-            Problem::invalid(format!(
-                "{label} must hold {} for {path}",
-                text::expected(&shape.form)
-            ))
-        })?;
-        let value = typed.value;
-        let is_text = value.is_string() && !typed.has_long_number;
-        if typed.has_long_number {
-            self.hints.push(format!(
-                "{label} has a number with more digits than 64 bits hold, which is passed as text"
-            ));
-        }
-        if is_text && text.ends_with('\n') && text.lines().count() == 1 {
-            self.hints.push(format!(
-                "{label} ends in a newline; remove it if it is not meant"
-            ));
-        }
-        if is_text && text.starts_with('\u{feff}') {
-            self.hints.push(format!(
-                "{label} starts with a byte-order mark; save it without one"
-            ));
-        }
-
-        let sensitive = root.touches_sensitive(&path.0);
-        let shown = if sensitive || &*key.kind == "Secret" {
-            self.redactor.add(&label, text);
-            self.redactor.add_strings(&label, &value);
-            if !sensitive {
-                self.unmarked.add_strings(&label, &value);
-            }
-            let version = json::digest(&(&source.version, &reference.key));
-            self.fingerprint.secrets.insert(path.to_string(), version);
-            Value::Null
-        } else {
-            value.clone()
-        };
-        path.set(&mut self.value, value)
-            .map_err(|error| bad_target(&error))?;
-        // It can fail only inside an earlier secret value, of which `public` shows nothing.
-        let _ = path.set(public, shown);
-        Ok(())
-    }
-}
-
-fn missing(source: &Key, key: &str, found: Option<&Source>) -> Problem {
-    Problem::waiting(match found {
-        None => format!("{source} does not exist; create it with the key {key}"),
-        Some(found) => {
-            let keys: Vec<&str> = found.data.keys().take(10).map(String::as_str).collect();
-            format!(
-                "{source} has no key {key}; add it, or name one of [{}]",
-                keys.join(", ")
-            )
-        }
-    })
 }
 
 impl fmt::Debug for Inputs {

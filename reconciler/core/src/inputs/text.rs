@@ -1,4 +1,4 @@
-//! Sources hold text. A field of another type takes it as JSON.
+//! Gives a value the type of its field. Text is read as JSON for a field of another type.
 
 use std::collections::BTreeMap;
 
@@ -12,17 +12,20 @@ pub(super) struct Typed {
     pub has_long_number: bool,
 }
 
-/// `None` if the text is not what [`expected`] says.
-pub(super) fn typed(text: &str, shape: &Shape) -> Option<Typed> {
+/// `None` if the value is not what [`expected`] says.
+pub(super) fn fitted(value: &Value, shape: &Shape) -> Option<Typed> {
     let mut has_long_number = false;
-    let value = if matches!(shape.form, Form::String | Form::Any) {
-        text.into()
-    } else {
-        let raw = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-        read(raw, shape, &mut has_long_number)?
+    let value = match (value, &shape.form) {
+        (Value::Number(_) | Value::Bool(_), Form::String) => value.to_string().into(),
+        (Value::String(text), form) if !matches!(form, Form::String | Form::Any) => {
+            let raw = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
+            read(raw, shape, &mut has_long_number)?
+        }
+        _ => value.clone(),
     };
     let fits = match shape.form {
-        Form::String | Form::Any => true,
+        Form::Any => true,
+        Form::String => value.is_string(),
         Form::Integer | Form::Number => value.is_number() || has_long_number,
         Form::Boolean => value.is_boolean(),
         Form::Array(_) => value.is_array(),
@@ -97,7 +100,7 @@ mod tests {
 
     fn value(text: &str, schema: &Value) -> Option<Value> {
         let root = Shape::parse(&json!({"properties": {"f": schema}}).to_string()).unwrap();
-        Some(typed(text, root.field("f").unwrap())?.value)
+        Some(fitted(&text.into(), root.field("f").unwrap())?.value)
     }
 
     fn number(text: &str) -> Option<Value> {

@@ -18,6 +18,14 @@ use crate::context::Context;
 pub enum Topic {
     /// A Secret, ConfigMap, config or Provider changed, came or went.
     Object(Key),
+    /// Anything in an object changed, its status included.
+    Contents(Key),
+    /// An object that refers to this one changed or went.
+    Dependants(Key),
+    /// A kind, by its group and name, has been listed.
+    Listed(Arc<str>, Arc<str>),
+    /// One more of our kinds has been listed, or cannot be.
+    WarmedUp,
     /// What a group's provider can do has changed, or one of its kinds has been listed.
     Group(Arc<str>),
     /// The set of Providers may have changed.
@@ -119,6 +127,7 @@ impl<'a> Interests<'a> {
                 Topic::Object(key) if ConfigKind::is_config(&key.kind) => {
                     self.context.holds.review();
                 }
+                Topic::Contents(key) => self.context.foreign.evict(&key),
                 _ => {}
             }
         }

@@ -1,12 +1,18 @@
 //! The cached objects of every kind whose CRD is ours.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use kube::api::ApiResource;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::sync::DropGuard;
 use windlass_core::{
-    api::{ConfigKind, ConfigRef, Key},
+    api::{ConfigKind, ConfigRef, GROUP, Key},
     queue::Wake,
 };
 
@@ -34,6 +40,8 @@ pub struct CrdStamp {
 pub struct Watched {
     pub resource: ApiResource,
     pub(super) table: Mutex<Table<Arc<Object>>>,
+    /// The API server has refused to list it, so none of its objects is being managed.
+    pub(super) refused: AtomicBool,
 }
 
 impl Watched {
@@ -87,6 +95,7 @@ impl Watched {
         // Under the lock, so that claims move in the order of the versions.
         let freed: Vec<_> = changes
             .iter()
+            .inspect(|change| context.dependants.exchange(change))
             .map(|change| context.claims.exchange(change))
             .collect();
         let synced = table.is_synced();
@@ -100,6 +109,15 @@ impl Watched {
             if edited {
                 context.wake(&key, Wake::Change);
                 context.announce(&Topic::Object(key.clone()), None);
+            }
+            let both = old.as_ref().zip(new.as_ref());
+            if both.is_none_or(|(old, new)| new.differs_from(old)) {
+                context.announce(&Topic::Contents(key.clone()), Some(&key));
+            }
+            if edited || both.is_some_and(|(old, new)| old.finalizers != new.finalizers) {
+                for referent in old.iter().flat_map(|old| &old.referents) {
+                    context.announce(&Topic::Dependants(referent.clone()), None);
+                }
             }
             if let Some(resource) = freed {
                 context.announce(&Topic::Resource(resource), Some(&key));
@@ -175,6 +193,16 @@ impl Kinds {
     pub fn is_synced(&self, group: &str, kind: &str) -> bool {
         self.watched(group, kind)
             .is_some_and(|watched| watched.is_synced())
+    }
+
+    /// Whether any kind has objects that are not known yet, and soon will be.
+    pub fn is_warming_up(&self) -> bool {
+        let is_due = |kind: &Arc<Watched>| {
+            kind.resource.group != GROUP
+                && !kind.is_synced()
+                && !kind.refused.load(Ordering::SeqCst)
+        };
+        self.all().iter().any(is_due)
     }
 
     pub fn crd_digest(&self, name: &str) -> Option<String> {

@@ -2,6 +2,8 @@
 
 mod api;
 mod claims;
+mod dependants;
+mod foreign;
 mod index;
 mod kinds;
 mod object;
@@ -12,6 +14,8 @@ pub mod watch;
 
 pub use api::{Api, ApiError};
 pub use claims::{Claims, Reservation, ResourceId, Stake};
+pub use dependants::Dependants;
+pub use foreign::{Foreign, not_namespaced};
 pub use index::{Index, Interests, Topic};
 pub use kinds::Kinds;
 pub use object::Object;

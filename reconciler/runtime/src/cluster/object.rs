@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use kube::api::ApiResource;
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 use windlass_core::{
-    api::{ConfigKind, ConfigRef, FINALIZER, GROUP, Key, annotation},
+    api::{ConfigKind, ConfigRef, FINALIZER, GROUP, Key, ValueFrom, annotation},
     record::Record,
+    references::{self, Dependency},
+    status::Published,
 };
 
 use super::{Stake, raw::RawObject, table::version_of};
@@ -30,13 +33,18 @@ pub struct Object {
     /// The config that the spec names, or else the one that made the resource.
     pub config: Option<ConfigRef>,
     pub stake: Stake,
+    /// The objects that the spec names.
+    pub referents: Box<[Key]>,
 }
 
 /// The little that is needed of `spec` and `status` before a pass.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 struct Excerpt {
     provider_config_ref: Option<ConfigRef>,
+    values_from: Vec<ValueFrom>,
+    depends_on: Vec<Dependency>,
+    connection_secret: Option<Published>,
     record: Option<String>,
 }
 
@@ -69,6 +77,9 @@ impl Object {
             deleting: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             controls,
+            referents: references::named(&in_spec.values_from, &in_spec.depends_on)
+                .map(|referent| referent.key(&key))
+                .collect(),
             record: record_text,
             spec,
             status,
@@ -91,6 +102,36 @@ impl Object {
     /// A status that cannot be read is as good as none: it is about to be replaced.
     pub fn status<T: DeserializeOwned + Default>(&self) -> T {
         serde_json::from_str(&self.status).unwrap_or_default()
+    }
+
+    /// The connection Secret that it has written.
+    pub fn connection_secret(&self) -> Option<Key> {
+        let published = self.status::<Excerpt>().connection_secret?;
+        Some(Key::secret(&self.key.namespace, &published.name))
+    }
+
+    /// As others may refer to it. Labels and annotations are not cached.
+    pub fn to_json(&self) -> Value {
+        let mut object = json!({
+            "apiVersion": self.api_version,
+            "kind": self.key.kind,
+            "metadata": {
+                "name": self.key.name, "namespace": self.key.namespace,
+                "uid": self.uid, "generation": self.generation,
+            },
+        });
+        if self.deleting {
+            object["metadata"]["deletionTimestamp"] = "set".into();
+        }
+        object["spec"] = serde_json::from_str(&self.spec).unwrap_or_default();
+        object["status"] = self.status();
+        object
+    }
+
+    /// Whether those who refer to it could see a difference.
+    pub fn differs_from(&self, old: &Self) -> bool {
+        (&self.uid, self.generation, self.deleting, &self.status)
+            != (&old.uid, old.generation, old.deleting, &old.status)
     }
 
     /// Whether someone else did something to it that needs a pass. Our own writes never do.

@@ -1,7 +1,15 @@
 //! The watches. CRDs that carry our label say which kinds to watch, so objects are looked after
 //! even while their provider is down.
 
-use std::{fmt::Debug, pin::pin, sync::Arc, time::Duration};
+use std::{
+    fmt::Debug,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::StreamExt;
 use k8s_openapi::{
@@ -63,6 +71,7 @@ where
                 table.apply(event, |raw| sources::entry(kind, &raw.metadata))
             });
         },
+        || {},
     )
 }
 
@@ -95,6 +104,7 @@ fn watch_crds(context: &Arc<Context>) -> oneshot::Receiver<()> {
                 }
             }
         },
+        || {},
     )
 }
 
@@ -126,14 +136,23 @@ fn watch_kind(context: &Arc<Context>, resource: ApiResource) {
     let watched = Arc::new(Watched {
         resource,
         table: Mutex::default(),
+        refused: AtomicBool::default(),
     });
     let stop = context.stopped.child_token();
     context
         .kinds
         .insert(watched.clone(), stop.clone().drop_guard());
 
+    let refused = {
+        let (context, watched) = (context.clone(), watched.clone());
+        move || {
+            watched.refused.store(true, Ordering::SeqCst);
+            context.announce(&Topic::WarmedUp, None);
+            context.holds.review();
+        }
+    };
     let context = context.clone();
-    follow(name, api, watcher::Config::default(), stop, move |event| {
+    let handle = move |event| {
         let is_first_list = matches!(event, Event::InitDone) && !watched.is_synced();
         watched.update(&context, |table| {
             table.apply(event, |raw| watched.entry(raw))
@@ -141,7 +160,8 @@ fn watch_kind(context: &Arc<Context>, resource: ApiResource) {
         if is_first_list {
             begin(&context, &watched);
         }
-    });
+    };
+    follow(name, api, watcher::Config::default(), stop, handle, refused);
 }
 
 /// No object runs before its whole kind is listed, as only then are all claims known.
@@ -156,6 +176,11 @@ fn begin(context: &Context, watched: &Watched) {
         context.wake(key, Wake::Routine);
     }
     context.announce(&Topic::Group(group.as_str().into()), None);
+    context.announce(
+        &Topic::Listed(group.as_str().into(), kind.as_str().into()),
+        None,
+    );
+    context.announce(&Topic::WarmedUp, None);
     if group == GROUP {
         context.announce(&Topic::Providers, None);
     }
@@ -169,16 +194,19 @@ fn stop_watching(context: &Context, resource: &ApiResource) {
         watched.update(context, |table| table.apply(Event::Init, read));
         watched.update(context, |table| table.apply(Event::InitDone, read));
     }
+    context.announce(&Topic::WarmedUp, None);
     context.providers.recheck(context, &resource.group);
 }
 
-/// Feeds `handle` until `stop`. The receiver resolves when the first list has ended.
-fn follow<K>(
+/// Feeds `handle` until `stop`, and calls `refused` for a list that is forbidden or not served.
+/// The receiver resolves when the first list has ended.
+pub(super) fn follow<K>(
     name: String,
     api: Api<K>,
     config: watcher::Config,
     stop: CancellationToken,
     mut handle: impl FnMut(Event<K>) + Send + 'static,
+    refused: impl Fn() + Send + 'static,
 ) -> oneshot::Receiver<()>
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
@@ -200,6 +228,11 @@ where
                     }
                 }
                 Err(error) => {
+                    if let watcher::Error::InitialListFailed(kube::Error::Api(status)) = &error
+                        && matches!(status.code, 403 | 404)
+                    {
+                        refused();
+                    }
                     if delay >= Duration::from_secs(1) {
                         warn!(kind = name, %error, "the watch fails; trying again");
                     }

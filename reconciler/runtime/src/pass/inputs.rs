@@ -8,9 +8,11 @@ use windlass_core::{
     inputs::Inputs,
     problem::{Problem, Reason},
     queue::Wake,
+    references::{self, Referents},
     schema::Schema,
 };
 
+use super::references::look_up;
 use crate::{
     cluster::{ApiError, Document, Interests, Object},
     context::Context,
@@ -23,31 +25,50 @@ pub fn unreadable(key: &Key, error: &ApiError) -> Problem {
     )
 }
 
+/// The parts of a spec that make its inputs.
+#[derive(Clone, Copy)]
+pub(super) struct Declared<'a> {
+    pub owner: &'a Key,
+    pub inline: &'a Map<String, Value>,
+    pub initial: &'a Map<String, Value>,
+    pub values_from: &'a [ValueFrom],
+}
+
 /// Resolves what it can. `Inputs::problem` says what is missing.
-pub async fn resolve(
+pub(super) async fn resolve(
     context: &Context,
     interests: &Interests<'_>,
-    owner: &Key,
     schema: &Schema,
-    inline: &Map<String, Value>,
-    initial: &Map<String, Value>,
-    values_from: &[ValueFrom],
+    declared: Declared<'_>,
+    referents: &Referents,
 ) -> Result<(Inputs, Vec<Arc<Document>>), Problem> {
+    let Declared {
+        owner,
+        inline,
+        initial,
+        values_from,
+    } = declared;
+    let source_of = |entry: &ValueFrom| match entry.secret_holder(owner) {
+        Some(holder) => referents.get(&holder).ok()??.connection_secret(&holder),
+        None => Some(entry.source(owner)?.0),
+    };
+    let keys: Vec<Key> = values_from.iter().filter_map(source_of).collect();
     let mut sources = Vec::new();
-    for (key, _) in values_from.iter().filter_map(|entry| entry.source(owner)) {
+    for key in keys {
         let source = context.follow_source(interests, &key, Wake::Change).await;
         sources.extend(source.map_err(|error| unreadable(&key, &error))?);
     }
-    let lookup = |key: &Key| {
-        sources
-            .iter()
-            .find(|found| found.key == *key)
-            .map(|found| &found.source)
-    };
-    Ok((
-        Inputs::resolve(owner, schema, inline, initial, values_from, lookup),
-        sources,
-    ))
+    let lookup = |key: &Key| Some(&sources.iter().find(|found| found.key == *key)?.source);
+    let inputs = Inputs::resolve_with(
+        referents,
+        owner,
+        schema,
+        inline,
+        initial,
+        values_from,
+        lookup,
+    );
+    Ok((inputs, sources))
 }
 
 /// A config is of use only whole.
@@ -58,16 +79,15 @@ pub async fn of_config(
     schema: &Schema,
 ) -> Result<(Inputs, Vec<Arc<Document>>), Problem> {
     let spec: ConfigSpec = parse_spec(&config.spec)?;
-    let (inputs, sources) = resolve(
-        context,
-        interests,
-        &config.key,
-        schema,
-        &spec.for_provider,
-        &Map::new(),
-        &spec.values_from,
-    )
-    .await?;
+    let named = references::named(&spec.values_from, &[]).collect();
+    let referents = look_up(context, interests, config, named).await;
+    let declared = Declared {
+        owner: &config.key,
+        inline: &spec.for_provider,
+        initial: &Map::new(),
+        values_from: &spec.values_from,
+    };
+    let (inputs, sources) = resolve(context, interests, schema, declared, &referents).await?;
     match inputs.problem {
         Some(problem) => Err(problem),
         None => Ok((inputs, sources)),

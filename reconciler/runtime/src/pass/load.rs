@@ -10,12 +10,17 @@ use windlass_core::{
     inputs::Inputs,
     problem::{Problem, Reason},
     queue::Wake,
-    record::{Copies, Recovered},
+    record::{Copies, Record, Recovered},
+    references,
     schema::Kind,
     status::Status,
 };
 
-use super::{Memory, Pass, Stop, inputs};
+use super::{
+    Memory, Pass, Stop,
+    inputs::{self, Declared},
+    references::look_up,
+};
 use crate::{
     cluster::{Interests, Kinds, Object, Topic},
     context::Context,
@@ -117,7 +122,7 @@ impl<'a> Pass<'a> {
         if recovered.as_ref().is_ok_and(|found| found.state_missing) {
             // Before a person is called, make sure that it is not just the cache.
             self.state_secret = context
-                .refresh_source(&key, Some(&owner))
+                .refresh_source(&key, Some(self.interests.key()))
                 .await
                 .map_err(unreadable)?;
             recovered = self.recover();
@@ -180,19 +185,13 @@ impl<'a> Pass<'a> {
                 NoLink::Unavailable(problem) => Stop::Blocked(problem),
             })?;
         let kind = self.served_kind(&link)?;
-        let config = self.load_config(&link).await?;
-
-        let spec = &self.facts.spec;
-        let resolved = inputs::resolve(
-            context,
-            self.interests,
-            &key,
-            &kind.inputs,
-            &spec.for_provider,
-            &spec.init_provider,
-            &spec.values_from,
-        );
-        self.facts.inputs = resolved.await?.0;
+        let cycle = self.cycle().filter(|_| !self.facts.deleting);
+        let config = match (self.load_config(&link).await, &cycle) {
+            (Err(Stop::Blocked(_)), Some(cycle)) => return Err(cycle.clone().into()),
+            (config, _) => config?,
+        };
+        self.load_inputs(&kind).await?;
+        self.facts.inputs.problem = cycle.or(self.facts.inputs.problem.take());
         if let Some((_, config)) = &config {
             self.facts.inputs.redactor.extend(&config.redactor);
             self.facts.inputs.hints.extend_from_slice(&config.hints);
@@ -222,6 +221,37 @@ impl<'a> Pass<'a> {
             kind,
         ));
         Ok(target)
+    }
+
+    async fn load_inputs(&mut self, kind: &Kind) -> Result<(), Stop> {
+        let (context, Facts { key, spec, .. }) = (self.context, &self.facts);
+        let named = references::named(&spec.values_from, &spec.depends_on).collect();
+        let referents = look_up(context, self.interests, &self.object, named).await;
+        let declared = Declared {
+            owner: key,
+            inline: &spec.for_provider,
+            initial: &spec.init_provider,
+            values_from: &spec.values_from,
+        };
+        let unmet = referents.unmet(key, &spec.values_from, &spec.depends_on);
+        let resolved = inputs::resolve(context, self.interests, &kind.inputs, declared, &referents);
+        self.facts.inputs = resolved.await?.0;
+
+        if self.facts.deleting {
+            self.facts.dependants = self.dependants()?;
+        } else if let Some(unmet) = unmet {
+            // A value is missing most often because its object is not ready, which says more. And
+            // with nothing to look after, there is no need to ask the provider anything.
+            let holds_resource = self.facts.record().is_some_and(Record::holds_resource);
+            let problem = &mut self.facts.inputs.problem;
+            if problem.as_ref().map_or(!holds_resource, |known| {
+                known.reason == Reason::WaitingForInput
+            }) {
+                *problem = Some(unmet.clone());
+            }
+            self.facts.unmet = Some(unmet);
+        }
+        Ok(())
     }
 
     fn served_kind(&self, link: &Link) -> Result<Arc<Kind>, Problem> {

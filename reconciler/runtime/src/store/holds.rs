@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::json;
 use tokio::sync::{Mutex, Notify};
 use tracing::warn;
-use windlass_core::api::{ConfigKind, ConfigSpec, HOLD_FINALIZER, Key, parse_spec};
+use windlass_core::api::{ConfigKind, ConfigSpec, HOLD_FINALIZER, Key, ValueFrom, parse_spec};
 
 use super::{finalizers_with, metadata};
 use crate::{
@@ -52,7 +52,7 @@ pub async fn hold(context: &Context, config: &Key) -> Result<(), ApiError> {
     if !is_held(&config, &[]) {
         metadata::set_finalizer(context, &config, HOLD_FINALIZER, true).await?;
     }
-    for key in sources_of(&config) {
+    for key in sources_of(context, &config) {
         if let Some(source) = context
             .source(&key, None)
             .await?
@@ -84,9 +84,11 @@ async fn review(context: &Context) -> Vec<ApiError> {
     let is_config = |kind: &str| ConfigKind::is_config(kind);
     // Read first, so that a hold that a pass adds during this review is not taken for a leftover.
     let held_sources = context.sources.held();
-    let all_configs_known = kinds
-        .iter()
-        .all(|kind| kind.is_synced() || !is_config(&kind.resource.kind));
+    // A config may read the connection Secret of an object of any kind.
+    let all_configs_known = !context.kinds.is_warming_up()
+        && kinds
+            .iter()
+            .all(|kind| kind.is_synced() || !is_config(&kind.resource.kind));
     let mut needed = BTreeSet::new();
     let mut results = Vec::new();
 
@@ -104,11 +106,11 @@ async fn review(context: &Context) -> Vec<ApiError> {
                 .index
                 .is_followed(&Topic::Object(config.key.clone()));
         if context.claims.is_used(&config.key) {
-            needed.extend(sources_of(&config));
+            needed.extend(sources_of(context, &config));
             results.push(hold(context, &config.key).await);
         } else if config.has_finalizer(HOLD_FINALIZER) {
             if is_awaited || !all_users_known {
-                needed.extend(sources_of(&config));
+                needed.extend(sources_of(context, &config));
             } else {
                 results
                     .push(metadata::set_finalizer(context, &config, HOLD_FINALIZER, false).await);
@@ -136,10 +138,11 @@ async fn set_hold(context: &Context, source: &Document, held: bool) -> Result<()
     context.patch_source(source, patch, None).await.map(drop)
 }
 
-fn sources_of(config: &Object) -> Vec<Key> {
+fn sources_of(context: &Context, config: &Object) -> Vec<Key> {
     let spec: ConfigSpec = parse_spec(&config.spec).unwrap_or_default();
-    spec.values_from
-        .iter()
-        .filter_map(|entry| Some(entry.source(&config.key)?.0))
-        .collect()
+    let source = |entry: &ValueFrom| match entry.secret_holder(&config.key) {
+        Some(holder) => context.kinds.get(&holder)?.connection_secret(),
+        None => Some(entry.source(&config.key)?.0),
+    };
+    spec.values_from.iter().filter_map(source).collect()
 }

@@ -1,5 +1,7 @@
 //! The names and fields that users type.
 
+pub(crate) mod names;
+
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -61,6 +63,10 @@ impl Key {
 
     pub fn secret(namespace: &str, name: &str) -> Self {
         Self::new("", "Secret", namespace, name)
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.group.is_empty() && &*self.kind == "Secret"
     }
 
     /// The Secret that keeps this object's state. The digest keeps kinds and long names apart.
@@ -127,6 +133,7 @@ pub struct ManagedSpec {
 /// A Secret in the object's namespace.
 #[derive(Clone, Debug, Deserialize)]
 pub struct StateRef {
+    #[serde(deserialize_with = "names::object")]
     pub name: String,
 }
 
@@ -157,6 +164,7 @@ pub struct ValueFrom {
 pub struct KeyRef {
     /// Read only for a cluster-scoped object, which has no namespace of its own.
     pub namespace: Option<String>,
+    #[serde(deserialize_with = "names::object")]
     pub name: String,
     pub key: String,
     #[serde(default)]
@@ -167,6 +175,7 @@ pub struct KeyRef {
 pub struct ConfigRef {
     #[serde(default)]
     pub kind: ConfigKind,
+    #[serde(deserialize_with = "names::object")]
     pub name: String,
 }
 
@@ -231,6 +240,7 @@ pub enum Approval {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ConnectionSecretRef {
+    #[serde(deserialize_with = "names::object")]
     pub name: String,
     #[serde(rename = "type")]
     pub secret_type: Option<String>,

@@ -1,0 +1,49 @@
+//! Who refers to each object, by what the cached specs say.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use windlass_core::api::Key;
+
+use super::{Object, table::Change};
+
+#[derive(Default)]
+pub struct Dependants(Mutex<HashMap<Key, BTreeSet<Key>>>);
+
+impl Dependants {
+    /// The first `limit` that `counts` accepts, in the order of their keys.
+    pub fn of(&self, key: &Key, limit: usize, counts: impl Fn(&Key) -> bool) -> Vec<Key> {
+        let all = self.0.lock().get(key).cloned();
+        all.into_iter()
+            .flatten()
+            .filter(counts)
+            .take(limit)
+            .collect()
+    }
+
+    /// Follows an object's change.
+    pub(super) fn exchange(&self, change: &Change<Arc<Object>>) {
+        let [old, new] = [&change.old, &change.new]
+            .map(|object| object.as_ref().map_or(&[][..], |o| &o.referents));
+        if old == new {
+            return;
+        }
+        let mut all = self.0.lock();
+        for referent in old {
+            if let Some(dependants) = all.get_mut(referent) {
+                dependants.remove(&change.key);
+                if dependants.is_empty() {
+                    all.remove(referent);
+                }
+            }
+        }
+        for referent in new {
+            all.entry(referent.clone())
+                .or_default()
+                .insert(change.key.clone());
+        }
+    }
+}
