@@ -142,7 +142,7 @@ fn spellings(value: &str) -> Vec<String> {
         .collect();
     for text in [value, value.trim()] {
         let json = json_escaped(text);
-        let url = utf8_percent_encode(text, URL_ESCAPED).to_string();
+        let url = url_encode(text);
         all.extend([
             text.to_owned(),
             text.escape_debug().to_string(),
@@ -159,6 +159,11 @@ fn spellings(value: &str) -> Vec<String> {
     all.sort();
     all.dedup();
     all
+}
+
+/// Safe in any part of a URL: only what RFC 3986 calls unreserved stays as it is.
+pub(crate) fn url_encode(text: &str) -> String {
+    utf8_percent_encode(text, URL_ESCAPED).to_string()
 }
 
 fn json_escaped(text: &str) -> String {
