@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzEncoder};
 use serde_json::{Map, Value, json};
-use windlass_sdk::Owner;
 use windlass_terraform::{Bridge, import::Resource};
 
 /// Short enough to be a label's value too.
@@ -35,12 +34,7 @@ impl Objects {
             .kind_of(type_name)
             .context("the plugin has no such type; use the version that wrote the state")?;
         let name = names.take(type_name, &resource.labels.join("-"));
-        let owner = Owner {
-            namespace: namespace.into(),
-            name: name.clone(),
-            uid: String::new(),
-        };
-        let adoption = bridge.adopt(resource, owner).await?;
+        let adoption = bridge.adopt(resource).await?;
 
         let mut secret_name = |purpose: &str| {
             let stem = label(&format!("{name}-{type_name}"), MAX_NAME_LEN - purpose.len());

@@ -54,6 +54,10 @@ pub struct Args {
     #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     repeatable: Vec<String>,
 
+    /// More attributes that hold secrets, by Terraform's names. Repeatable.
+    #[arg(long, value_name = "TYPE.ATTRIBUTE", value_delimiter = ',')]
+    sensitive: Vec<String>,
+
     /// The most plugin processes at once. Each config in use needs one.
     #[arg(long, value_name = "N", default_value_t = defaults().max_processes)]
     max_processes: NonZeroUsize,
@@ -66,6 +70,10 @@ pub struct Args {
         value_parser = clap::value_parser!(u64).range(1..)
     )]
     recycle_after: u64,
+
+    /// Replace a plugin process at this age.
+    #[arg(long, value_name = "DURATION", default_value_t = Span(defaults().max_age))]
+    max_age: Span,
 
     /// Stop a plugin process that has been idle this long.
     #[arg(long, value_name = "DURATION", default_value_t = Span(defaults().idle_timeout))]
@@ -116,6 +124,8 @@ pub async fn server(args: Args) -> Result<Server> {
     let mut options = Options::new(plugin);
     options.name = args.name;
     options.repeatable = args.repeatable;
+    options.sensitive = args.sensitive;
+    options.max_age = args.max_age.0;
     options.max_processes = args.max_processes;
     options.recycle_after = args.recycle_after;
     options.idle_timeout = args.idle_timeout.0;

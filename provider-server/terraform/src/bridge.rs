@@ -10,17 +10,17 @@ use windlass_sdk::{
 };
 
 use crate::{
-    GROUP_SUFFIX, Options, conventions,
-    plugin::{Lease, Plugin, Pool, Program, Purpose, Setup},
-    resource::{Session, Stage, capabilities, failure, packed},
+    GROUP_SUFFIX, Options,
+    configure::{configure, prepare},
+    conventions,
+    plugin::{Lease, Pool, Program, Purpose, Setup},
+    resource::{Session, Stage, failure},
     schema::{Catalog, Mode, Shape, input_schema, kind_schema, names},
+    scope::Scopes,
     user::{inputs, secrets::Secrets},
-    value::{Value, msgpack},
+    value::msgpack,
     wire,
 };
-
-/// The release of Terraform's core that the bridge is tested against. Some plugins ask.
-const CORE_VERSION: &str = "1.11.5";
 
 /// Why a plugin cannot be served.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +42,11 @@ pub enum StartError {
         "--repeatable: the plugin has no type {0:?}; use Terraform's name, such as tls_private_key"
     )]
     Repeatable(String),
+    /// An attribute that is to be sensitive is not one of the plugin's.
+    #[error(
+        "--sensitive: the plugin has no attribute {0:?}; use Terraform's names, as in http.response_body"
+    )]
+    Sensitive(String),
 }
 
 /// One Terraform plugin, as a provider. Its processes stop when it is dropped.
@@ -50,6 +55,7 @@ pub struct Bridge {
     release: String,
     catalog: Arc<Catalog>,
     pool: Arc<Pool>,
+    scopes: Scopes,
     options: Options,
 }
 
@@ -76,13 +82,25 @@ impl Bridge {
         }
         let name = (options.name.as_deref())
             .or_else(|| names::of_program(&release))
-            .or_else(|| catalog.type_names().next()?.split('_').next())
+            .or_else(|| catalog.type_names().next().map(conventions::plugin_of))
             .unwrap_or_default()
             .to_owned();
         if !names::is_dns_label(&name) {
             return Err(StartError::Name(name));
         }
+        if let Some(stray) = options
+            .sensitive
+            .iter()
+            .find(|name| !catalog.has_attribute(name))
+        {
+            return Err(StartError::Sensitive(stray.clone()));
+        }
+        let plugin = catalog
+            .type_names()
+            .next()
+            .map_or("", conventions::plugin_of);
         Ok(Arc::new(Self {
+            scopes: Scopes::new(plugin, &options.env),
             name,
             release,
             catalog: Arc::new(catalog),
@@ -103,7 +121,7 @@ impl Bridge {
 
     /// The kind of a resource type.
     pub fn kind_of(&self, type_name: &str) -> Option<&str> {
-        self.catalog.kind_of(type_name)
+        self.catalog.kind_of(Mode::Managed, type_name)
     }
 
     /// The ids of the plugin processes that are in use.
@@ -123,6 +141,7 @@ impl Bridge {
             plugin: self.pool.lease(&[], Purpose::Read, setup).await?,
             catalog: self.catalog.clone(),
             secrets: Secrets::default(),
+            kept_name: None,
             request,
         })
     }
@@ -157,6 +176,7 @@ impl Bridge {
             kind,
             request,
             secrets,
+            kept_name: None,
         })
     }
 
@@ -193,37 +213,8 @@ async fn read_catalog(pool: &Pool, options: &Options) -> Result<Catalog> {
         &Secrets::default(),
     )
     .map_or(Ok(()), Err)?;
-    Catalog::new(answer, plugin.protocol, &options.repeatable)
+    Catalog::new(answer, plugin.protocol, options)
         .map_err(|fault| Error::new(Code::Internal, format!("its schema is faulty: {fault}")))
-}
-
-async fn prepare(plugin: &Plugin) -> Result<()> {
-    plugin.schemas::<wire::Empty>().await.map(drop)
-}
-
-async fn configure(
-    plugin: &Plugin,
-    catalog: &Catalog,
-    config: &Value,
-    secrets: &Secrets,
-) -> Result<()> {
-    let check = |diagnostics: &[wire::Diagnostic], stage| {
-        failure(diagnostics, stage, &catalog.config.root, secrets).map_or(Ok(()), Err)
-    };
-    let masked = |error| secrets.mask_error(&error);
-    prepare(plugin).await?;
-    let request = wire::validate_provider_config::Request {
-        config: packed(config),
-    };
-    let answer = plugin.call(request).await.map_err(masked)?;
-    check(&answer.diagnostics, Stage::Validate)?;
-    let request = wire::configure_provider::Request {
-        terraform_version: CORE_VERSION.into(),
-        config: packed(config),
-        client_capabilities: capabilities(),
-    };
-    let answer = plugin.call(request).await.map_err(masked)?;
-    check(&answer.diagnostics, Stage::Configure)
 }
 
 fn is_about_config(error: &Error) -> bool {
@@ -255,8 +246,10 @@ impl Provider for Bridge {
 
     fn observe(&self, request: Request) -> BoxFuture<'_, Result<Observation>> {
         async move {
-            let scope = conventions::scope(&request.config);
             let session = self.session(request, Purpose::Read).await?;
+            let scope = self
+                .scopes
+                .of(&session.request.config, session.plugin.account.get());
             Ok(session.observe().await?.in_partial_scope(scope))
         }
         .boxed()

@@ -1,35 +1,14 @@
 //! What a plugin's schema does not say, and has to be told by name.
 
-use serde_json::Value as Json;
-use sha2::{Digest, Sha256};
+use crate::value::Value;
 
 /// Plugins whose resources exist only in their state.
 const NO_OUTSIDE_EFFECT: [&str; 4] = ["null", "random", "time", "tls"];
 
-/// The settings that say which server or account a config leads to. They make up the scope, whose
-/// digest is stored, so a change to this list would stop objects with `TargetChanged`.
-const TARGET_SETTINGS: [&str; 21] = [
-    "/accountId",
-    "/address",
-    "/assumeRole/0/roleArn",
-    "/baseUrl",
-    "/configContext",
-    "/configPath",
-    "/endpoint",
-    "/host",
-    "/hostname",
-    "/kubernetes/configContext",
-    "/kubernetes/host",
-    "/namespace",
-    "/port",
-    "/profile",
-    "/project",
-    "/region",
-    "/server",
-    "/subscriptionId",
-    "/tenantId",
-    "/uri",
-    "/url",
+/// Attributes that hold secrets, though their plugins do not say so.
+pub(crate) const UNMARKED_SECRETS: [&str; 2] = [
+    "vault_generic_endpoint.write_data",
+    "vault_generic_endpoint.write_data_json",
 ];
 
 const CREDENTIAL_NAMES: [&str; 9] = [
@@ -44,7 +23,7 @@ const CREDENTIAL_NAMES: [&str; 9] = [
     "token",
 ];
 
-fn plugin_of(type_name: &str) -> &str {
+pub(crate) fn plugin_of(type_name: &str) -> &str {
     type_name.split('_').next().unwrap_or_default()
 }
 
@@ -57,8 +36,8 @@ pub(crate) fn id_names_the_resource(type_name: &str) -> bool {
     !has_no_outside_effect(type_name) && plugin_of(type_name) != "local"
 }
 
-/// The attribute that tells apart two resources with one `id` under one config.
-pub(crate) fn id_qualifier(type_name: &str) -> Option<&'static str> {
+/// The attribute that puts a resource somewhere else than its config does.
+pub(crate) fn place(type_name: &str) -> Option<&'static str> {
     match plugin_of(type_name) {
         "aws" => Some("region"),
         "helm" | "vault" => Some("namespace"),
@@ -66,9 +45,34 @@ pub(crate) fn id_qualifier(type_name: &str) -> Option<&'static str> {
     }
 }
 
-/// It claims to be optional, but the plugin works it out from other inputs.
-pub(crate) fn is_derived(type_name: &str, field: &str) -> bool {
-    plugin_of(type_name) == "aws" && field == "tags_all"
+/// The attributes that tell apart two resources with one `id` under one config.
+pub(crate) fn id_qualifiers(type_name: &str) -> impl Iterator<Item = &'static str> {
+    let own: &[&str] = match type_name {
+        "aws_lambda_permission" => &["function_name", "qualifier"],
+        "aws_apigatewayv2_stage" => &["api_id"],
+        "restapi_object" => &["path"],
+        _ => &[],
+    };
+    own.iter().copied().chain(place(type_name))
+}
+
+/// It claims to be optional, but the plugin has worked it out, and must do so again for a successor.
+pub(crate) fn is_derived(type_name: &str, field: &str, state: &Value) -> bool {
+    let periods = ["minutes", "hours", "days", "months", "years"];
+    let has_period = || {
+        periods
+            .iter()
+            .any(|unit| !state.get(&format!("rotation_{unit}")).is_null())
+    };
+    match (type_name, field) {
+        ("time_rotating", "rfc3339" | "rotation_rfc3339") => has_period(),
+        _ => plugin_of(type_name) == "aws" && field == "tags_all",
+    }
+}
+
+/// The number that users raise to have a write-only value sent again.
+pub(crate) fn is_write_only_version(field: &str) -> bool {
+    field.ends_with("_wo_version") || field.ends_with("_wo_revision")
 }
 
 /// Terraform never stores a provider block, so many plugins mark none of its secrets.
@@ -79,33 +83,10 @@ pub(crate) fn is_credential(setting: &str) -> bool {
     })
 }
 
-/// Never empty, so that a setting that is added later counts as a change.
-pub(crate) fn scope(config: &Json) -> String {
-    let set = TARGET_SETTINGS.iter().filter_map(|pointer| {
-        let value = config.pointer(pointer).filter(|value| !value.is_null())?;
-        Some(format!("{pointer}={value}"))
-    });
-    let text = set.collect::<Vec<_>>().join(" ");
-    // A URL may carry a password.
-    hex::encode(Sha256::digest(text))
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn the_scope_follows_the_target_and_not_the_credentials() {
-        let at = |host, password| scope(&json!({"host": host, "password": password}));
-        assert_eq!(at("a", "one"), at("a", "two"));
-        assert_ne!(at("a", "one"), at("b", "one"));
-        assert_eq!(
-            at("a", "one"),
-            "74d360a3da8d2011f12dcbe829db4a66a964007c34d88d2fac77760f882bc311"
-        );
-    }
 
     #[test]
     fn credentials_are_told_by_their_last_words() {

@@ -20,6 +20,7 @@
 //! ```
 
 mod bridge;
+mod configure;
 mod conventions;
 pub mod import;
 mod options;
@@ -28,6 +29,7 @@ mod plugin;
 pub mod registry;
 mod resource;
 mod schema;
+mod scope;
 mod state;
 mod user;
 mod value;

@@ -14,12 +14,16 @@ pub struct Options {
     /// More resource types whose create has no effect outside, such as `tls_private_key`. A `*` at
     /// the end stands for any text.
     pub repeatable: Vec<String>,
+    /// More attributes that hold secrets, each as `TYPE.ATTRIBUTE`.
+    pub sensitive: Vec<String>,
     /// The most plugin processes that run at once.
     pub max_processes: NonZeroUsize,
     /// How long a call waits for a process when all are busy with other configs.
     pub process_wait: Duration,
     /// A process is replaced after it has served this many requests.
     pub recycle_after: u64,
+    /// A process is replaced at this age, as some plugins sign in once and never again.
+    pub max_age: Duration,
     /// A process that nothing has used for this long is stopped.
     pub idle_timeout: Duration,
     /// How long a stopping bridge lets applies run before it asks the plugin to wind them up.
@@ -37,10 +41,13 @@ impl Options {
             plugin: plugin.into(),
             name: None,
             repeatable: Vec::new(),
+            sensitive: Vec::new(),
             max_processes: const { NonZeroUsize::new(8).unwrap() },
             process_wait: Duration::from_secs(20),
             recycle_after: 10_000,
-            idle_timeout: Duration::from_mins(15),
+            // The vault plugin's token lasts 20 minutes.
+            max_age: Duration::from_mins(12),
+            idle_timeout: Duration::from_mins(10),
             drain_timeout: Duration::from_secs(20),
             env: Vec::new(),
             plugin_log: None,

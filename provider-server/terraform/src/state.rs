@@ -26,6 +26,12 @@ pub(crate) struct Stored {
     /// Its create failed half way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tainted: bool,
+    /// Its external name, if that does not follow from its `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// It comes from a state file, and no object has adopted it yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offered: bool,
 }
 
 impl Stored {
@@ -98,7 +104,8 @@ mod tests {
     fn version_1_reads_and_writes_back_unchanged() {
         let text = concat!(
             r#"{"type":"x_thing","schemaVersion":3,"#,
-            r#""attributes":{"n":123456789012345678901234567890},"private":"AP8=","tainted":true}"#,
+            r#""attributes":{"n":123456789012345678901234567890},"private":"AP8=","#,
+            r#""tainted":true,"name":"windlass:ns/a","offered":true}"#,
         );
         let stored = Stored::decode(&state(1, text), "x_thing").unwrap();
         assert_eq!(stored.private_bytes().unwrap(), [0, 0xff]);

@@ -27,6 +27,7 @@ const PLURALS: &[&str] = &[
     "extensions",
     "grants",
     "passwords",
+    "pets",
     "privatekeys",
     "selfsignedcerts",
     "sleeps",

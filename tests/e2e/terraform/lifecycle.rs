@@ -13,6 +13,7 @@ tests![
     a_sensitive_input_comes_from_a_secret_and_drift_is_put_back,
     a_data_source_is_read_and_owns_nothing,
     an_object_at_rest_costs_no_write,
+    a_secret_that_a_resource_echoes_stays_masked_after_it_is_edited,
     passwords_with_one_id_are_restored_side_by_side,
 ];
 
@@ -197,4 +198,22 @@ async fn passwords_with_one_id_are_restored_side_by_side(world: &World) {
         Object::restore(&world.client, backup).await.ready().await;
         assert_eq!(namespace.secret(name).values().await, values);
     }
+}
+
+async fn a_secret_that_a_resource_echoes_stays_masked_after_it_is_edited(world: &World) {
+    let (bridge, namespace) = (
+        Bridge::start(world, "random", &["Pet"]).await,
+        world.namespace().await,
+    );
+    namespace.put_secret("in", &[("prefix", MARKER)]).await;
+    let spec =
+        json!({"valuesFrom": [{"to": "prefix", "secretKeyRef": {"name": "in", "key": "prefix"}}]});
+    let pet = bridge.apply(&namespace, "Pet", "p", spec).await;
+    assert!(!pet.ready().await.to_string().contains(MARKER));
+
+    namespace.put_secret("in", &[("prefix", "another")]).await;
+    pet.condition(AWAITING).await;
+    let waiting = pet.get().await;
+    assert!(waiting["status"]["atProvider"]["id"].is_string());
+    assert!(!waiting.to_string().contains(MARKER), "{waiting}");
 }

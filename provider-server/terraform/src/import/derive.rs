@@ -17,7 +17,10 @@ type Fields = Map<String, Json>;
 pub(super) async fn inputs(session: &mut Session, state: &Value) -> Result<Option<String>> {
     let kind = session.kind.clone();
     let view = View {
-        shows: &|field, value| is_worth_setting(&kind, field, value),
+        shows: &|field, value| {
+            is_worth_setting(&kind, field, value)
+                && (field.required || !conventions::is_derived(&kind.type_name, &field.name, state))
+        },
         number: exact,
     };
     session.request.inputs = view.document(&kind.schema.root, state);
@@ -57,8 +60,8 @@ fn is_worth_setting(kind: &Kind, field: &Field, value: &Value) -> bool {
         None => is_empty && (kind.is_legacy || field.role == Role::Block),
     };
     let is_generated_secret = field.computed && field.sensitive;
-    let is_derived = conventions::is_derived(&kind.type_name, &field.name);
-    field.required || (field.settable && !stands_for_null && !is_generated_secret && !is_derived)
+
+    field.required || (field.settable && !stands_for_null && !is_generated_secret)
 }
 
 /// A field that the resource is likely to keep as it is when it is left out.

@@ -8,6 +8,7 @@ mod extract;
 mod state_file;
 
 use serde_json::{Map, Value as Json};
+use sha2::{Digest, Sha256};
 pub use state_file::{BadStateFile, Resource, StateFile};
 use windlass_sdk::{
     Code, Error, Owner, Result, Secret,
@@ -43,12 +44,19 @@ impl Resource {
 }
 
 impl Bridge {
-    /// Prepares `resource` to be adopted by `owner`.
-    pub async fn adopt(&self, resource: &Resource, owner: Owner) -> Result<Adoption> {
+    /// Prepares `resource` to be adopted.
+    pub async fn adopt(&self, resource: &Resource) -> Result<Adoption> {
         let kind = self.kind_of(resource.type_name()).ok_or_else(|| {
             let message = "the plugin has no such type; use the release that wrote the state";
             Error::new(Code::NotFound, message)
         })?;
+        // A name that is made up must be the same wherever this resource is imported to.
+        let digest = Sha256::digest(format!("{} {}", resource.lineage, resource.address));
+        let owner = Owner {
+            namespace: "imported".into(),
+            name: hex::encode(&digest[..8]),
+            uid: String::new(),
+        };
         let request = Request {
             kind: kind.into(),
             owner,
@@ -56,7 +64,7 @@ impl Bridge {
         };
         let mut session = self.offline_session(request).await?;
         let state = session.upgrade(&resource.stored).await?;
-        let stored = session.stored(
+        let mut stored = session.stored(
             &state,
             &resource.stored.private_bytes()?,
             resource.stored.tainted,
@@ -77,8 +85,10 @@ impl Bridge {
         let secret_inputs =
             extract::secrets(root, &mut inputs, &resource.sensitive, &session.secrets)?;
         let (initial_inputs, inputs) = derive::split(root, inputs, &secret_inputs);
+        let name = session.name(&state);
+        (stored.name, stored.offered) = (name.kept(), true);
         Ok(Adoption {
-            external_name: session.name(&state),
+            external_name: name.text().into(),
             state: stored.encode(),
             has_secret_outputs: !connection_details(root, &state).is_empty(),
             inputs,

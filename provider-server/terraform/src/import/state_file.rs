@@ -6,6 +6,7 @@ use serde_json::{Value as Json, value::RawValue};
 use crate::{state::Stored, value::Step};
 
 const FORMAT: u64 = 4;
+const OLD: &str = "it was last written by a very old Terraform; apply once with a current one";
 const PULL: &str = "use the output of `tofu state pull` or `terraform state pull`";
 
 /// Why text is not a state file that can be imported. It quotes none of that text.
@@ -17,8 +18,16 @@ pub struct BadStateFile(String);
 pub struct StateFile {
     /// Those that can be adopted.
     pub resources: Vec<Resource>,
-    /// The address of each one that cannot, and why.
+    /// The address of each one that leaves nothing to adopt, and why.
     pub skipped: Vec<(String, &'static str)>,
+    /// The address of each one that should be adopted but cannot be read, and the remedy.
+    pub unreadable: Vec<(String, &'static str)>,
+}
+
+/// Why an instance gives no [`Resource`].
+enum LeftOut {
+    NothingToAdopt(&'static str),
+    TooOld,
 }
 
 /// One instance of a resource.
@@ -29,6 +38,10 @@ pub struct Resource {
     pub labels: Vec<String>,
     /// The plugin's source, `host/namespace/name`.
     pub plugin: String,
+    /// Tells this state from any other, which may have the same addresses.
+    pub lineage: String,
+    /// The module that has its provider block, such as `module.db`. None is the root.
+    pub provider_module: Option<String>,
     /// The alias of its provider block, if it has one.
     pub alias: Option<String>,
     pub(super) stored: Stored,
@@ -44,6 +57,8 @@ struct Header {
 
 #[derive(Deserialize)]
 struct File {
+    #[serde(default)]
+    lineage: String,
     #[serde(default)]
     resources: Vec<Declared>,
 }
@@ -108,17 +123,22 @@ impl StateFile {
     }
 
     fn of(file: File) -> Self {
-        let (mut resources, mut skipped) = (Vec::new(), Vec::new());
+        let (mut resources, mut skipped, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for mut declared in file.resources {
             for instance in std::mem::take(&mut declared.instances) {
                 let address = declared.address(&instance);
-                match declared.resource(instance) {
+                match declared.resource(instance, &file.lineage) {
                     Ok(resource) => resources.push(resource),
-                    Err(why) => skipped.push((address, why)),
+                    Err(LeftOut::NothingToAdopt(why)) => skipped.push((address, why)),
+                    Err(LeftOut::TooOld) => unreadable.push((address, OLD)),
                 }
             }
         }
-        Self { resources, skipped }
+        Self {
+            resources,
+            skipped,
+            unreadable,
+        }
     }
 }
 
@@ -131,21 +151,24 @@ impl Declared {
         format!("{module}{mode}{}.{}{key}", self.type_name, self.name)
     }
 
-    fn resource(&self, instance: Instance) -> Result<Resource, &'static str> {
-        const OLD: &str =
-            "it was last written by a very old Terraform; apply once with a current one";
+    fn resource(&self, instance: Instance, lineage: &str) -> Result<Resource, LeftOut> {
+        use LeftOut::{NothingToAdopt, TooOld};
         if self.mode != "managed" {
-            return Err("it is a data source, which owns nothing");
+            return Err(NothingToAdopt("it is a data source, which owns nothing"));
         }
         if instance.deposed.is_some() {
-            return Err("it is a deposed copy; let Terraform destroy it");
+            return Err(NothingToAdopt(
+                "it is a deposed copy; let Terraform destroy it",
+            ));
         }
         // `module.a.provider["host/namespace/name"].alias`
         let provider = instance.provider.as_ref().unwrap_or(&self.provider);
-        let source = provider.split_once("provider[\"").ok_or(OLD)?.1;
-        let (plugin, alias) = source.split_once("\"]").ok_or(OLD)?;
+        let (module, source) = provider.split_once("provider[\"").ok_or(TooOld)?;
+        let (plugin, alias) = source.split_once("\"]").ok_or(TooOld)?;
         if plugin.ends_with("/builtin/terraform") {
-            return Err("it is built into Terraform, and has no plugin");
+            return Err(NothingToAdopt(
+                "it is built into Terraform, and has no plugin",
+            ));
         }
 
         let modules = self.module.iter().flat_map(|path| path.split("module."));
@@ -156,6 +179,8 @@ impl Declared {
             address: self.address(&instance),
             labels: labels.filter(|label| !label.is_empty()).collect(),
             plugin: plugin.to_owned(),
+            lineage: lineage.to_owned(),
+            provider_module: module.strip_suffix('.').map(str::to_owned),
             alias: alias.strip_prefix('.').map(str::to_owned),
             sensitive: marked
                 .map(|path| path.iter().map_while(step).collect())
@@ -163,9 +188,11 @@ impl Declared {
             stored: Stored {
                 type_name: self.type_name.clone(),
                 schema_version: instance.schema_version,
-                attributes: instance.attributes.ok_or(OLD)?,
+                attributes: instance.attributes.ok_or(TooOld)?,
                 private: instance.private,
                 tainted: instance.status.as_deref() == Some("tainted"),
+                name: None,
+                offered: true,
             },
         })
     }
@@ -192,13 +219,14 @@ mod tests {
             {"type": "get_attr", "value": "tags"},
             {"type": "index", "value": {"value": "k", "type": "string"}},
         ]]);
-        let text = json!({"version": 4, "resources": [
+        let text = json!({"version": 4, "lineage": "7c1e", "resources": [
             {"module": "module.db", "mode": "managed", "type": "x_y", "name": "n", "provider": provider,
              "instances": [
                 {"index_key": "a", "status": "tainted", "attributes": {}, "sensitive_attributes": marks},
                 {"index_key": "a", "deposed": "00000001", "attributes": {}},
             ]},
             {"mode": "data", "type": "x_y", "name": "n", "provider": provider, "instances": [{}]},
+            {"mode": "managed", "type": "x_y", "name": "old", "provider": "provider.x", "instances": [{}]},
         ]});
         let file = StateFile::parse(&text.to_string()).unwrap();
         let [only] = &file.resources[..] else {
@@ -214,6 +242,9 @@ mod tests {
             [[Step::Name("tags".into()), Step::Name("k".into())]]
         );
         assert!(only.stored.tainted);
+        assert_eq!(only.lineage, "7c1e");
+        assert_eq!(only.provider_module.as_deref(), Some("module.db"));
+        assert_eq!(file.unreadable, [("x_y.old".to_owned(), OLD)]);
         let skipped: Vec<_> = file.skipped.iter().map(|(address, _)| address).collect();
         assert_eq!(skipped, [r#"module.db.x_y.n["a"]"#, "data.x_y.n"]);
     }

@@ -63,6 +63,8 @@ struct Entry {
     /// Each change that is under way holds a clone.
     changes: Arc<()>,
     requests: u64,
+    /// When `requests` was last zero.
+    since: Instant,
     last_used: Instant,
 }
 
@@ -73,6 +75,7 @@ impl Entry {
             successor: None,
             changes: Arc::default(),
             requests: 0,
+            since: Instant::now(),
             last_used: Instant::now(),
         }
     }
@@ -106,7 +109,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(program: Program, options: Options) -> Arc<Self> {
-        let interval = (options.idle_timeout / 4).max(ROOM_POLL);
+        let interval = (options.idle_timeout.min(options.max_age) / 4).max(ROOM_POLL);
         let pool = Arc::new(Self {
             slots: Arc::new(Semaphore::new(slot_count(&options).into())),
             program,
@@ -152,15 +155,18 @@ impl Pool {
     /// Replaces a process that has died or has served its share.
     fn renew(self: &Arc<Self>, entry: &mut Entry, setup: &Setup) {
         if let Some(successor) = entry.successor.take_if(|next| next.peek().is_some()) {
-            entry.requests = 0;
-            if successor.peek().is_some_and(|(started, _)| started.is_ok()) {
-                *entry = Entry::new(successor);
+            (entry.requests, entry.since) = (0, Instant::now());
+            if let Some(&(Ok(_), since)) = successor.peek() {
+                *entry = Entry {
+                    since,
+                    ..Entry::new(successor)
+                };
             }
         }
         if entry.is_spent() {
             let successor = entry.successor.take();
             *entry = Entry::new(successor.unwrap_or_else(|| self.begin(None, setup.clone())));
-        } else if entry.requests >= self.options.recycle_after && entry.successor.is_none() {
+        } else if self.is_worn(entry) && entry.successor.is_none() {
             match self.slots.clone().try_acquire_owned() {
                 Ok(slot) => entry.successor = Some(self.begin(Some(slot), setup.clone())),
                 Err(_) if entry.short_users().is_some() => {
@@ -169,6 +175,11 @@ impl Pool {
                 Err(_) => {}
             }
         }
+    }
+
+    fn is_worn(&self, entry: &Entry) -> bool {
+        entry.requests >= self.options.recycle_after
+            || entry.since.elapsed() >= self.options.max_age
     }
 
     /// The start goes on even if every caller gives up, so that the next one finds it done.
@@ -246,7 +257,8 @@ impl Pool {
 
     fn drop_idle(&self) {
         self.entries.lock().retain(|_, entry| {
-            let is_idle = entry.last_used.elapsed() > self.options.idle_timeout;
+            let is_idle = entry.last_used.elapsed() > self.options.idle_timeout
+                || (entry.since.elapsed() > self.options.max_age && entry.successor.is_none());
             !(entry.is_spent() || (is_idle && entry.short_users() == Some(0)))
         });
     }

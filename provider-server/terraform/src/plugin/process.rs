@@ -4,7 +4,10 @@ use std::{
     error::Error as _,
     fs::Permissions,
     os::unix::fs::PermissionsExt,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -39,6 +42,8 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) struct Plugin {
     pub protocol: Protocol,
     pub pid: u32,
+    /// The account that its config signs in to, for a plugin that can tell.
+    pub account: OnceLock<String>,
     pub(super) channel: Channel,
     pub(super) turns: Semaphore,
     /// How the process ended, once it has.
@@ -95,6 +100,7 @@ impl Plugin {
             protocol,
             pid,
             channel,
+            account: OnceLock::new(),
             turns: Semaphore::new(calls::PARALLELISM),
             end,
             disconnected: AtomicBool::new(false),

@@ -1,19 +1,19 @@
 //! Creates, updates and deletes. Whatever fails before the apply has had no effect.
 
-use windlass_sdk::{Code, Error, Result, untyped::Snapshot};
+use windlass_sdk::{Code, Error, Result, path, untyped::Snapshot};
 
 use super::{
-    Session, Stage, packed,
+    Session, Stage,
+    doubt::may_have_had_effect,
+    packed,
     session::{Instance, Plan},
 };
-use crate::{plugin::Pool, value::Value, wire};
-
-/// How Go says that it gave up on a request, which the target may have carried out all the same.
-const ABANDONED: [&str; 3] = [
-    "context deadline exceeded",
-    "context canceled",
-    "Client.Timeout exceeded",
-];
+use crate::{
+    conventions,
+    plugin::Pool,
+    value::{Step, Value},
+    wire,
+};
 
 /// What an apply came to.
 struct Applied {
@@ -45,10 +45,7 @@ impl Session {
                 })))
             }
             (None, Some(error)) => {
-                let was_abandoned = ABANDONED
-                    .iter()
-                    .any(|words| error.message().contains(words));
-                let is_clean = !was_abandoned && !pool.is_interrupted();
+                let is_clean = !may_have_had_effect(error.message()) && !pool.is_interrupted();
                 Err(if is_clean { error.no_effect() } else { error })
             }
             (None, None) => Err(no_state()),
@@ -64,7 +61,8 @@ impl Session {
         match (instance, error) {
             (Some(instance), None) => Ok(self.snapshot(&instance)),
             (instance, error) => {
-                Err(self.with_state(error.unwrap_or_else(no_state), instance, prior))
+                let reached = instance.map(|reached| self.with_old_secrets(reached, &prior));
+                Err(self.with_state(error.unwrap_or_else(no_state), reached, prior))
             }
         }
     }
@@ -112,6 +110,29 @@ impl Session {
             )
         };
         Err(self.with_state(error.unwrap_or_else(still_there), instance, prior))
+    }
+
+    /// After a failed update, older plugins give the planned values as if they had been set. A read
+    /// corrects most, but not a password, whose change would then pass for done.
+    fn with_old_secrets(&self, reached: Instance, prior: &Instance) -> Instance {
+        let is_unreadable = |name: &str| {
+            self.root().field(name).is_some_and(|field| {
+                let mut changed = self.request.changed_secret_paths.iter();
+                let is_from_secret = changed.any(|secret| path::is_inside(secret, &field.key));
+                let is_input = !field.computed && field.settable;
+                is_from_secret
+                    || (is_input && (field.sensitive || conventions::is_write_only_version(name)))
+            })
+        };
+        // If it has been renamed, an old value may no longer lead to it.
+        if reached.value.get("id") != prior.value.get("id") {
+            return reached;
+        }
+        let value = reached.value.map_children(|step, value| match step {
+            Step::Name(name) if is_unreadable(&name) => prior.value.get(&name).clone(),
+            _ => value.clone(),
+        });
+        Instance { value, ..reached }
     }
 
     /// Without state from the plugin, what the read before the apply found is the latest.

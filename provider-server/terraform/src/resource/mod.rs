@@ -2,9 +2,11 @@
 
 mod change;
 mod diagnostics;
+mod doubt;
 mod name;
 mod observe;
 mod session;
+mod snapshot;
 
 pub(crate) use diagnostics::{Stage, failure};
 pub(crate) use session::{Session, capabilities, packed};

@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use windlass_sdk::{
-    Change, Code, Error, Result,
-    untyped::{Request, Snapshot},
-};
+use windlass_sdk::{Change, Code, Error, Result, untyped::Request};
 
-use super::{Stage, failure, name};
+use super::{Stage, failure};
 use crate::{
     plan::{
         changes,
@@ -18,10 +14,7 @@ use crate::{
     plugin::{Call, Lease},
     schema::{Catalog, Kind, Mode, Shape},
     state::Stored,
-    user::{
-        inputs, outputs, path,
-        secrets::{Secrets, connection_details},
-    },
+    user::{inputs, path, secrets::Secrets},
     value::{Value, json, msgpack},
     wire::{self, Diagnostic, DynamicValue},
 };
@@ -32,6 +25,8 @@ pub(crate) struct Session {
     pub kind: Arc<Kind>,
     pub request: Request,
     pub secrets: Secrets,
+    /// The external name that the stored state keeps.
+    pub kept_name: Option<String>,
 }
 
 /// A resource as its state describes it, in the plugin's current schema.
@@ -159,17 +154,27 @@ impl Session {
 
     /// The resource as it is now, by its state or else by its name. `None` if it does not exist.
     pub(super) async fn find(&mut self) -> Result<Option<Instance>> {
+        if let Some(state) = &self.request.state {
+            let known = self
+                .load(&Stored::decode(state, &self.kind.type_name)?)
+                .await?;
+            return self.refresh(known).await;
+        }
         let name = self.request.external_name.clone();
-        let id = name.as_deref().filter(|name| name::is_id(&self.kind, name));
-        let known = match (&self.request.state, id) {
-            (Some(state), _) => {
-                self.load(&Stored::decode(state, &self.kind.type_name)?)
-                    .await?
-            }
-            (None, Some(id)) => self.import(id).await?,
-            (None, None) => return Ok(None),
+        let Some(id) = name
+            .as_deref()
+            .map(|name| self.import_id(name))
+            .transpose()?
+            .flatten()
+        else {
+            return Ok(None);
         };
-        self.refresh(known).await
+        let imported = self.import(id).await?;
+        let found = self.refresh(imported).await?;
+        if let Some(instance) = &found {
+            self.check_imported_place(&instance.value)?;
+        }
+        Ok(found)
     }
 
     /// Brings stored state up to the plugin's schema.
@@ -216,8 +221,13 @@ impl Session {
     }
 
     async fn load(&mut self, stored: &Stored) -> Result<Instance> {
+        let value = self.upgrade(stored).await?;
+        self.kept_name.clone_from(&stored.name);
+        if stored.offered {
+            self.check_offered_name(&value)?;
+        }
         Ok(Instance {
-            value: self.upgrade(stored).await?,
+            value,
             private: stored.private_bytes()?,
             tainted: stored.tainted,
         })
@@ -335,47 +345,5 @@ impl Session {
             enforced: &self.request.inputs,
         };
         ignored.restore(self.root(), target, &prior.value, value)
-    }
-
-    pub(crate) fn stored(&self, value: &Value, private: &[u8], tainted: bool) -> Stored {
-        Stored {
-            type_name: self.type_name(),
-            schema_version: self.kind.schema.version,
-            attributes: json::encode(value),
-            private: STANDARD.encode(private),
-            tainted,
-        }
-    }
-
-    /// What may be shown of `value`, and what goes to the connection Secret.
-    pub(super) fn outputs(&self, value: &Value) -> Snapshot {
-        Snapshot {
-            secret_outputs: connection_details(self.root(), value),
-            ..Snapshot::new("", outputs::observed(self.root(), value))
-        }
-    }
-
-    pub(super) fn snapshot(&self, instance: &Instance) -> Snapshot {
-        let stored = self.stored(&instance.value, &instance.private, instance.tainted);
-        Snapshot {
-            external_name: self.name(&instance.value),
-            state: Some(stored.encode()),
-            ..self.outputs(&instance.value)
-        }
-    }
-
-    pub(crate) fn name(&self, state: &Value) -> String {
-        let request = &self.request;
-        // Only the first apply names all inputs that are from Secrets, so its verdict lasts.
-        if let Some(name) = request
-            .external_name
-            .as_ref()
-            .filter(|name| name::is_of_owner(name))
-        {
-            return name.clone();
-        }
-        let mut secrets = self.secrets.clone();
-        secrets.learn_at(&request.inputs, &request.changed_secret_paths);
-        name::choose(&self.kind, state, &secrets, request)
     }
 }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use windlass_sdk::{Code, Error, Result, untyped::KindSummary};
 
 use super::{Schema, Shape, names::Namer, read};
-use crate::{conventions, plugin::Protocol, value::Malformed, wire};
+use crate::{Options, conventions, plugin::Protocol, value::Malformed, wire};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -34,6 +34,8 @@ struct Entry {
     plural: String,
     mode: Mode,
     repeatable: bool,
+    /// Attributes to treat as sensitive.
+    sensitive: Vec<String>,
     encoded: Vec<u8>,
     parsed: OnceLock<Result<Arc<Kind>>>,
 }
@@ -51,7 +53,7 @@ impl Catalog {
     pub(crate) fn new(
         answer: wire::get_provider_schema::Response,
         protocol: Protocol,
-        repeatable: &[String],
+        options: &Options,
     ) -> Result<Self, Malformed> {
         let mut config = read::schema(&answer.provider, protocol)?;
         mark_credentials(&mut config.root);
@@ -61,8 +63,18 @@ impl Catalog {
         let mut namer = Namer::default();
         let entries = resources.chain(data).map(|(mode, (type_name, encoded))| {
             let (kind, plural) = namer.name(mode, &type_name);
-            let is_named = repeatable.iter().any(|name| matches(name, &type_name));
+            let is_named = options
+                .repeatable
+                .iter()
+                .any(|name| matches(name, &type_name));
+            let marked = options
+                .sensitive
+                .iter()
+                .map(String::as_str)
+                .chain(conventions::UNMARKED_SECRETS);
+            let own = marked.filter_map(|name| name.strip_prefix(&type_name)?.strip_prefix('.'));
             let entry = Entry {
+                sensitive: own.map(str::to_owned).collect(),
                 repeatable: is_named || conventions::has_no_outside_effect(&type_name),
                 type_name,
                 plural,
@@ -88,6 +100,7 @@ impl Catalog {
             let digest = Sha256::new()
                 .chain_update(env!("CARGO_PKG_VERSION"))
                 .chain_update([u8::from(entry.repeatable)])
+                .chain_update(entry.sensitive.join(" "))
                 .chain_update(&entry.encoded)
                 .finalize();
             KindSummary {
@@ -116,11 +129,21 @@ impl Catalog {
         self.entries.values().map(|entry| &*entry.type_name)
     }
 
-    /// The kind of a resource type.
-    pub(crate) fn kind_of(&self, type_name: &str) -> Option<&str> {
-        let is_it = |entry: &Entry| entry.mode == Mode::Managed && entry.type_name == type_name;
+    pub(crate) fn kind_of(&self, mode: Mode, type_name: &str) -> Option<&str> {
+        let is_it = |entry: &Entry| entry.mode == mode && entry.type_name == type_name;
         let (kind, _) = self.entries.iter().find(|(_, entry)| is_it(entry))?;
         Some(kind)
+    }
+
+    /// `name` is `TYPE.ATTRIBUTE`.
+    pub(crate) fn has_attribute(&self, name: &str) -> bool {
+        let (type_name, attribute) = name.split_once('.').unwrap_or_default();
+        let kinds =
+            [Mode::Managed, Mode::Data].map(|mode| self.kind(self.kind_of(mode, type_name)?).ok());
+        kinds
+            .iter()
+            .flatten()
+            .any(|kind| kind.schema.root.field(attribute).is_some())
     }
 
     pub(crate) fn has_type(&self, pattern: &str) -> bool {
@@ -137,6 +160,11 @@ impl Entry {
             );
             Error::new(Code::Internal, message)
         })?;
+        if let Shape::Object(fields) = &mut schema.root {
+            for field in fields {
+                field.sensitive |= self.sensitive.contains(&field.name);
+            }
+        }
         // The older plugin SDK adds an `id` that claims to be optional, and refuses it.
         let mut is_legacy = false;
         if let (Mode::Managed, Shape::Object(fields)) = (self.mode, &mut schema.root)

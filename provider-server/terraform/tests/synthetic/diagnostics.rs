@@ -16,6 +16,7 @@ crate::trials![
     a_field_is_named_as_the_user_wrote_it,
     a_path_that_the_schema_lacks_loses_no_message,
     a_warning_fails_nothing,
+    a_flag_makes_an_unmarked_attribute_sensitive,
     a_refused_config_is_not_blamed_on_the_inputs,
     secrets_in_a_diagnostic_are_masked,
     secrets_in_a_failed_call_are_masked,
@@ -224,4 +225,27 @@ async fn a_secret_that_an_apply_has_just_made_is_masked() {
     let error = rig.bridge.create(thing(json!({}))).await.unwrap_err();
     assert!(error.message().contains("cannot sign in"), "{error}");
     assert!(!format!("{error:?}").contains(MARKER), "{error:?}");
+}
+
+async fn a_flag_makes_an_unmarked_attribute_sensitive() {
+    let mark = |options: &mut windlass_terraform::Options| {
+        options.sensitive = vec!["synthetic_thing.name".into()]
+    };
+    let rig = Rig::with(crate::rig::schemas(), mark).await;
+    let (seen, _) = rig
+        .observe(&rig.existing(json!({"name": MARKER})).await)
+        .await;
+    assert_eq!(seen.secret_outputs["name"].expose(), MARKER);
+    assert!(!seen.outputs.unwrap().to_string().contains(MARKER));
+
+    let mut options = rig.plugin.options();
+    options.sensitive = vec!["synthetic_thing.nmae".into()];
+    let refusal = windlass_terraform::Bridge::start(options)
+        .await
+        .err()
+        .unwrap();
+    assert!(
+        refusal.to_string().contains("synthetic_thing.nmae"),
+        "{refusal}"
+    );
 }

@@ -11,6 +11,8 @@ use crate::{
 
 crate::trials![
     a_create_that_fails_with_no_state_had_no_effect,
+    a_create_whose_answer_was_lost_may_have_had_an_effect,
+    a_password_that_an_update_failed_to_set_is_still_to_be_set,
     a_create_that_fails_with_state_is_partial_and_then_replaced,
     unknowns_after_an_apply_are_an_error_and_the_state_is_kept,
     a_create_with_an_unusable_answer_may_have_had_an_effect,
@@ -184,4 +186,31 @@ async fn a_delete_that_leaves_the_resource_is_not_done() {
     });
     let error = rig.bridge.delete(deleting(&existing)).await.unwrap_err();
     assert!(!error.had_no_effect());
+}
+
+async fn a_create_whose_answer_was_lost_may_have_had_an_effect() {
+    let rig = Rig::new().await;
+    rig.plugin.on(Method::Apply, |_, reply| {
+        reply.state = Value::Null;
+        reply.fail("Post /things: EOF");
+    });
+    let error = rig.bridge.create(thing(json!({}))).await.unwrap_err();
+    assert!(!error.had_no_effect(), "{error}");
+}
+
+/// The plugin answers as the older SDK does: with the planned values, and an error.
+async fn a_password_that_an_update_failed_to_set_is_still_to_be_set() {
+    let rig = Rig::new().await;
+    let existing = rig.existing(json!({"password": "old-password"})).await;
+    let request = edited(&existing, json!({"password": "new-password", "name": "b"}));
+    rig.plugin
+        .on(Method::Apply, |_, reply| reply.fail("refused"));
+    let error = rig.bridge.update(request.clone()).await.unwrap_err();
+    let partial = error.partial().unwrap();
+    assert_eq!(partial.secret_outputs["password"].expose(), "old-password");
+
+    rig.plugin.behave();
+    let (_, changes) = rig.observe(&after(&request, partial)).await;
+    let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
+    assert_eq!(paths, ["password"]);
 }

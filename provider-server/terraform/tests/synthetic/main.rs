@@ -8,6 +8,7 @@ mod child;
 mod descriptors;
 mod diagnostics;
 mod failures;
+mod names;
 mod overrides;
 mod plans;
 mod plugin;
@@ -61,6 +62,7 @@ fn main() -> ExitCode {
         descriptors::trials(),
         diagnostics::trials(),
         failures::trials(),
+        names::trials(),
         overrides::trials(),
         plans::trials(),
         pool::trials(),

@@ -27,6 +27,7 @@ crate::trials![
     a_slow_configure_holds_up_no_other_config,
     a_dropped_create_is_not_cancelled,
     a_caller_that_hangs_up_can_collect_the_result,
+    an_old_process_is_replaced_though_it_is_in_use,
     an_idle_process_stops_and_a_busy_one_does_not,
 ];
 
@@ -282,4 +283,17 @@ async fn an_idle_process_stops_and_a_busy_one_does_not() {
     done(slow.await.unwrap());
     until(|| rig.plugin.running().is_empty() && rig.bridge.processes().is_empty()).await;
     assert_eq!(rig.observe(&existing).await.1, []);
+}
+
+async fn an_old_process_is_replaced_though_it_is_in_use() {
+    let rig = Rig::with(schemas(), |options| {
+        options.max_age = Duration::from_millis(50)
+    })
+    .await;
+    let request = rig.existing(json!({})).await;
+    while rig.plugin.calls(Method::Configure).len() < 3 {
+        rig.observe(&request).await;
+    }
+    let calls = rig.plugin.calls(Method::Configure);
+    assert_ne!(calls[0].pid, calls[2].pid);
 }

@@ -17,7 +17,7 @@ impl Inputs {
         &mut self,
         root: &Shape,
         entry: &ValueFrom,
-        fetcher: &mut Fetcher<'_, '_>,
+        sources: &mut Fetcher<'_, '_>,
         public: &mut Value,
     ) -> Result<(), Problem> {
         let bad_target =
@@ -29,12 +29,12 @@ impl Inputs {
             let missing = || bad_target(&"forProvider has no such field; see kubectl explain");
             Some((root.at(&path).ok_or_else(missing)?, path))
         };
-        let fetched = fetcher.fetch(entry, &self.named)?;
+        let fetched = sources.fetch(entry, &self.named)?;
         if let Some(fetched) = &fetched {
             self.note(fetched);
         }
         if let Some(name) = &entry.name {
-            self.name(name, fetched.as_ref(), fetcher)?;
+            self.name(name, fetched.as_ref(), sources)?;
         }
         let (Some(fetched), Some((shape, path))) = (fetched, target) else {
             return Ok(());
@@ -93,12 +93,12 @@ impl Inputs {
         &mut self,
         name: &str,
         fetched: Option<&Fetched>,
-        fetcher: &mut Fetcher<'_, '_>,
+        sources: &mut Fetcher<'_, '_>,
     ) -> Result<(), Problem> {
         let refuse = |why: &dyn fmt::Display| Problem::invalid(format!("as {name:?}: {why}"));
         expression::check_name(name).map_err(|error| refuse(&error))?;
         let version = fetched.map(|fetched| fetched.version.clone());
-        if fetcher
+        if sources
             .versions
             .insert(name.into(), version.unwrap_or_default())
             .is_some()

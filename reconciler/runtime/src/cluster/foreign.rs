@@ -24,7 +24,10 @@ use super::{
 use crate::context::Context;
 
 #[derive(Default)]
-pub struct Foreign(Mutex<HashMap<(String, Arc<str>), Arc<Tracked>>>);
+pub struct Foreign(Mutex<HashMap<KindId, Arc<Tracked>>>);
+
+/// Its `apiVersion` and its name.
+type KindId = (String, Arc<str>);
 
 struct Tracked {
     resource: ApiResource,
@@ -171,7 +174,8 @@ impl Tracked {
         }
         let object = Arc::new(object);
         let mut table = self.table.lock();
-        let is_current = object["metadata"]["resourceVersion"] == table.version(key).to_string();
+        let version = object["metadata"]["resourceVersion"].as_str();
+        let is_current = version.and_then(|text| text.parse().ok()) == Some(table.version(key));
         if let Some(contents) = table.get_mut(key).filter(|_| is_current) {
             *contents = Some(object.clone());
         }

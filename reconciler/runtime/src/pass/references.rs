@@ -1,6 +1,6 @@
 //! Looks up the objects that one refers to, and those that refer to it.
 
-use std::sync::Arc;
+use std::{collections::btree_map::Entry, sync::Arc};
 
 use serde_json::{Value, json};
 use windlass_core::{
@@ -26,10 +26,10 @@ pub(super) async fn look_up(
     let mut found = Referents::default();
     for reference in references {
         let key = reference.key(&owner.key);
-        if !found.0.contains_key(&key) {
+        if let Entry::Vacant(slot) = found.0.entry(key) {
             let api_version = reference.api_version.as_ref().unwrap_or(&owner.api_version);
-            let referent = referent(context, interests, api_version, &key).await;
-            found.0.insert(key, referent);
+            let referent = referent(context, interests, api_version, slot.key()).await;
+            slot.insert(referent);
         }
     }
     found
