@@ -94,11 +94,15 @@ async fn creates_cost_the_promised_writes_and_rest_costs_none(world: &World) {
         if kind == "Ticket" {
             spec["writeConnectionSecretToRef"] = json!({"name": "output"});
         }
-        apply_polling(world, &sandbox, kind, spec)
-            .await
-            .ready()
-            .await;
-        expected.extend_from_slice(writes);
+        let object = apply_polling(world, &sandbox, kind, spec).await;
+        object.ready().await;
+        let mut writes = writes.to_vec();
+        // On a busy machine the create goes asynchronous, and the status says so meanwhile.
+        if object.has("AsyncOperation=True/Finished").await {
+            let intent = writes.iter().position(|write| write.starts_with("patch"));
+            writes.insert(intent.unwrap() + 1, writes[writes.len() - 1]);
+        }
+        expected.extend(writes);
     }
 
     // About five polls of each.

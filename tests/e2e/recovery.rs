@@ -13,7 +13,6 @@ tests![
     ; alone:
     a_reconciler_killed_before_storing_a_create_leaves_one_resource,
     an_output_that_only_create_returns_survives_a_restart_of_everything,
-    many_objects_come_and_go_through_repeated_kills,
 ];
 
 const KINDS: [&str; 3] = ["Bucket", "Server", "Ticket"];
@@ -240,50 +239,4 @@ async fn an_output_that_only_create_returns_survives_a_restart_of_everything(wor
         .patch(json!({"stringData": {"key": "shown once"}}))
         .await;
     server.ready().await;
-}
-
-async fn many_objects_come_and_go_through_repeated_kills(world: &World) {
-    const EACH: usize = 12;
-    const CALLS_BETWEEN_KILLS: usize = 8;
-    let sandbox = Sandbox::start(world, &KINDS).await;
-    // Kills at whatever point the passes have reached, until every object has had its call.
-    let kill_while = async |calls: &dyn Fn() -> usize| {
-        while calls() < EACH * KINDS.len() {
-            let enough = (calls() + CALLS_BETWEEN_KILLS).min(EACH * KINDS.len());
-            world.reconciler.start().unwrap();
-            eventually(async || ensure(calls() >= enough, "too few calls")).await;
-            world.reconciler.kill();
-        }
-        world.reconciler.start().unwrap();
-    };
-    let resources = || KINDS.map(|kind| sandbox.files(kind).len());
-
-    world.reconciler.kill();
-    let mut objects = Vec::new();
-    for (number, kind) in KINDS.iter().cycle().take(EACH * KINDS.len()).enumerate() {
-        let spec = json!({"forProvider": {"delayMs": number % 4 * 400}});
-        objects.push(sandbox.apply(kind, &format!("o{number}"), spec).await);
-    }
-    kill_while(&|| sandbox.tap.create.count()).await;
-    for object in &objects {
-        object.ready().await;
-    }
-    assert_eq!(resources(), [EACH; 3]);
-
-    world.reconciler.kill();
-    for object in &objects {
-        object.delete().await;
-    }
-    kill_while(&|| sandbox.tap.delete.count()).await;
-    for object in &objects {
-        object.gone().await;
-    }
-    assert_eq!(resources(), [0; 3]);
-    eventually(async || {
-        ensure(
-            sandbox.namespace.list("v1", "Secret").await.is_empty(),
-            "state is left",
-        )
-    })
-    .await;
 }

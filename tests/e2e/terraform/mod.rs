@@ -1,7 +1,7 @@
 //! The Terraform bridge behind the reconciler, with real plugins.
 
 mod aws;
-mod bridge;
+pub mod bridge;
 mod crashes;
 mod crds;
 mod dev;
