@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{diff::Change, json};
 
-const MAX_CHANGES_SHOWN: usize = 50;
+pub const MAX_CHANGES_SHOWN: usize = 50;
 const MAX_VALUE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,7 +14,7 @@ pub enum Action {
     Update,
     Replace,
     Delete,
-    /// Take over the resource of the same name at a new target.
+    /// Take over a resource that exists, such as the one of the same name at a new target.
     Adopt,
     /// Give up something that cannot be found: an unconfirmed create, lost state, an old target.
     Forget,

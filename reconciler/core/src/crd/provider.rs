@@ -38,6 +38,7 @@ pub fn provider() -> Crd {
         "kinds": names("The kinds that become CRDs. `*` stands for any text."),
         "protectedKinds": names("Kinds that get at least `approval: Destroy`. `*` stands for any text."),
         "limits": object("Limits for each config.", &[], &limits),
+        "observeOnly": flag("Show in status.plan what would be done, but change nothing outside and rewrite no state."),
         "asyncConditions": flag("Show AsyncOperation and LastAsyncOperation; true unless set."),
     });
     let schema = root(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Case, Decision, Intent, Notice, Step, Store, Verdict};
 use crate::{
-    answer::{Differences, Observation},
+    answer::Observation,
     api::{AdoptionPolicy, Approval},
     diff::{self, Change},
     path::Path,
@@ -16,9 +16,13 @@ use crate::{
 impl Case<'_> {
     pub(super) fn apply(self) -> Decision {
         self.require_whole_adoption()?;
-        if self.facts.inputs.problem.is_none() && !self.record.holds_resource() {
+        let is_first_look = self.facts.inputs.problem.is_none() && !self.record.holds_resource();
+        if let Some(unmet) = &self.facts.unmet
+            && is_first_look
+            && !self.target.observe_only
+        {
             // Even a look may fail before its dependency is there.
-            self.await_dependencies(None)?;
+            return Ok(unmet.clone().into());
         }
         let observation = self.observation()?;
         if self.target.kind.read_only {
@@ -26,18 +30,47 @@ impl Case<'_> {
             let not_ready = absent.or_else(|| observation.not_ready.clone());
             return Ok(Step::Finish(Verdict::InSync { not_ready }));
         }
+        if self.facts.only_observes() {
+            return self.watch(observation);
+        }
         let is_bound = self.record.holds_resource() || self.record.succession.is_some();
         match (self.record.tenure, observation.exists) {
             _ if is_bound && self.target_changed(observation) => self.retarget(observation),
             (Tenure::None, false) => self.create(observation),
             (Tenure::None, true) => self.meet_stranger(observation),
-
             (_, true) => self.maintain(observation),
             (_, false) => self.miss(observation),
         }
     }
 
+    /// Reports on a resource, and stores nothing: a record would be a claim.
+    fn watch(self, observation: &Observation) -> Decision {
+        if !observation.exists {
+            let not_ready = Some(self.absence());
+            return Ok(Step::Finish(Verdict::InSync { not_ready }));
+        }
+        self.require_public_name(observation)?;
+        let changes = self.facts.differences(&self.target.kind, observation);
+        if changes.iter().any(|change| change.replace) {
+            self.require_policy(Action::Replace, &changes)?;
+        } else if !changes.is_empty() {
+            self.require_policy(Action::Update, &changes)?;
+        }
+        let not_ready = observation.not_ready.clone();
+        Ok(Step::Finish(Verdict::InSync { not_ready }))
+    }
+
     fn create(self, observation: &Observation) -> Decision {
+        let changes = self.declared_fields();
+        self.require_policy(Action::Create, &changes)?;
+        if self.facts.spec.adopt_state_from.is_some() {
+            return Ok(Problem::invalid(
+                "the resource that spec.adoptStateFrom describes was not found with this config; \
+                 check that the config leads to its account and region, and only if it is really \
+                 gone, remove spec.adoptStateFrom and spec.externalName to have one created",
+            )
+            .into());
+        }
         if self.facts.spec.external_name.is_some() {
             return Ok(Problem::invalid(
                 "spec.externalName names a resource that does not exist; \
@@ -47,6 +80,7 @@ impl Case<'_> {
         }
         self.require_unclaimed()?;
         self.require_public_name(observation)?;
+        self.spare_orphaned_state(observation)?;
         let offer = if self.record.restored {
             Some(
                 "this object was restored, and its resource may have been created after the backup; to create one",
@@ -61,8 +95,7 @@ impl Case<'_> {
                 && allowed != Some(&self.inputs().creation_digest()))
             .then_some("to create the resource")
         };
-        let changes = self.declared_fields();
-        let approved = self.approve_if(offer, Action::Create, &changes)?;
+        let approved = self.permit(Action::Create, &changes, offer)?;
         let record = Record {
             external_name: observation.snapshot.external_name.clone(),
             operation: Some(self.open(Verb::Create, approved)),
@@ -90,6 +123,9 @@ impl Case<'_> {
             )
             .into());
         }
+        self.spare_orphaned_state(observation)?;
+        let changes = self.facts.differences(&self.target.kind, observation);
+        self.require_live(Action::Adopt, &changes)?;
         Ok(self.take_over(observation, false).into())
     }
 
@@ -126,10 +162,16 @@ impl Case<'_> {
             self.require_approval(self.plan(Action::Adopt, &[]), Reason::TargetChanged, &offer)?;
             return Ok(self.take_over(observation, true).into());
         }
+        if !self.facts.spec.management_policies.may_create() {
+            let message = format!(
+                "{CHANGED} create one at the new target, add Create to spec.managementPolicies"
+            );
+            return Ok(Problem::new(Reason::TargetChanged, message).into());
+        }
         let offer = format!("{CHANGED} create one at the new target");
         let plan = self.plan(Action::Create, &self.declared_fields());
         self.require_approval(plan, Reason::TargetChanged, &offer)?;
-        self.await_dependencies(Some(Verb::Create))?;
+        self.await_others(Action::Create)?;
         let mut store = self.forget(true);
         (store.record.config, store.record.scope) =
             (self.target.stamp(observation), observation.scope.clone());
@@ -149,20 +191,22 @@ impl Case<'_> {
         let owned = self.record.tenure == Tenure::Owned;
         let doubt = if self.record.restored {
             Some("this object was restored and its resource is absent; to create a new one")
-        } else if !owned {
-            None
-        } else if self.config_changed(observation) {
+        } else if self.config_may_hide(observation) {
             Some(
                 "the resource is absent since its config changed; undo that, or to create a new one",
             )
+        } else if !owned {
+            None
         } else if !seen {
             Some("the provider created the resource but has never found it; to create another")
         } else {
             (self.approval() >= Approval::Destroy)
                 .then_some("the resource has vanished; to create a new one")
         };
-        let approved = self.approve_if(doubt, Action::Create, &self.declared_fields())?;
-        self.await_dependencies(Some(Verb::Create))?;
+        // A name that was only possibly ours is given up at once, whatever holds up the create, or
+        // it would cover what someone else makes in the meantime.
+        let approved = (owned || doubt.is_some() || self.target.observe_only)
+            && self.permit(Action::Create, &self.declared_fields(), doubt)?;
         let notice = owned.then(|| Notice {
             reason: "Vanished".into(),
             message: "the resource was deleted outside windlass; creating a new one".into(),
@@ -179,18 +223,7 @@ impl Case<'_> {
 
         let inputs = self.inputs();
         let last = self.record.applied.as_ref();
-        let changes = match &observation.differences {
-            Differences::Reported(changes) => changes.clone(),
-            Differences::Compared(seen) => {
-                let unseen = diff::unseen_edits(&self.target.kind, inputs, last, seen);
-                let is_enforced = |change: &Change| {
-                    let path = change.unredacted_path().parse();
-                    !path.is_ok_and(|path| self.facts.inputs.is_initial(&path))
-                };
-                let all = seen.iter().cloned().chain(unseen);
-                all.filter(is_enforced).collect()
-            }
-        };
+        let changes = self.facts.differences(&self.target.kind, observation);
         if changes.is_empty() && !self.record.unfinished {
             self.remember_inputs()?;
             return Ok(Step::Finish(Verdict::InSync {
@@ -211,8 +244,7 @@ impl Case<'_> {
         }
         let paths = diff::list_paths(&changes);
         let offer = (self.approval() == Approval::Always).then(|| format!("to update [{paths}]"));
-        let approved = self.approve_if(offer.as_deref(), Action::Update, &changes)?;
-        self.await_dependencies(None)?;
+        let approved = self.permit(Action::Update, &changes, offer.as_deref())?;
         let notice = (already_applied && self.facts.history.at_rest).then(|| Notice {
             reason: "Drifted".into(),
             message: format!("changed outside windlass, and being put back: {paths}"),
@@ -237,7 +269,7 @@ impl Case<'_> {
                 .collect(),
             ..self.record.successor()
         };
-        if record == self.record.successor() {
+        if record == self.record.successor() || self.target.observe_only {
             return Ok(());
         }
         Err(Store {
@@ -250,9 +282,15 @@ impl Case<'_> {
     /// Brings the record up to date with having seen the resource.
     fn confirm(self, observation: &Observation) -> Decision<()> {
         let snapshot = &observation.snapshot;
-        if self.record.restored || self.record.external_name.is_none() {
+        if self.is_claim_unproven() || self.record.external_name.is_none() {
             self.require_unclaimed()?;
         }
+        // What a provider on trial says of its state and scope is not kept.
+        let (base, state) = if self.target.observe_only {
+            (self.record.successor(), None)
+        } else {
+            (self.bound(observation), snapshot.state.as_ref())
+        };
         let confirmed = Record {
             tenure: Tenure::Owned,
             external_name: self
@@ -262,9 +300,9 @@ impl Case<'_> {
                 .or_else(|| snapshot.external_name.clone()),
             restored: false,
             succession: None,
-            ..self.bound(observation)
+            ..base
         };
-        let store = self.with_state(confirmed, snapshot.state.as_ref());
+        let store = self.with_state(confirmed, state);
         if store.record == self.record.successor() {
             Ok(())
         } else {

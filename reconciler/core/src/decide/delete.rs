@@ -1,12 +1,7 @@
 //! Removes the resource of an object that is being deleted.
 
 use super::{Case, Decision};
-use crate::{
-    api::Approval,
-    plan::Action,
-    problem::Reason,
-    record::{Tenure, Verb},
-};
+use crate::{api::Approval, plan::Action, problem::Reason, record::Verb};
 
 impl Case<'_> {
     pub(super) fn delete(self) -> Decision {
@@ -18,25 +13,20 @@ impl Case<'_> {
             self.require_approval(self.plan(Action::Forget, &[]), Reason::TargetChanged, offer)?;
             return Ok(self.forget(true).into());
         }
-        if self.record.restored && self.facts.claimant.is_some() {
+        if self.is_claim_unproven() && self.facts.claimant.is_some() {
+            self.require_live(Action::Forget, &[])?;
             return Ok(self.forget(false).into());
         }
         if !observation.exists {
             self.wait_until(self.record.settles_at, Verb::Delete)?;
-            let hidden = self.record.tenure == Tenure::Owned && self.config_changed(observation);
-            let offer = hidden.then_some(
+            let offer = self.config_may_hide(observation).then_some(
                 "the resource is absent since its config changed; undo that, or to let this object go",
             );
-            return Ok(self
-                .forget(self.approve_if(offer, Action::Forget, &[])?)
-                .into());
+            return Ok(self.forget(self.permit(Action::Forget, &[], offer)?).into());
         }
         let offer = (self.approval() >= Approval::Destroy)
             .then_some("to DELETE the resource with its data");
-        let approved = self.approve_if(offer, Action::Delete, &[])?;
-        if let Some(in_use) = &self.facts.dependants {
-            return Ok(in_use.clone().into());
-        }
+        let approved = self.permit(Action::Delete, &[], offer)?;
         self.await_stray_create()?;
         Ok(self.send(Verb::Delete, approved, Vec::new(), None))
     }

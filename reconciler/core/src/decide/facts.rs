@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::{Ended, StateChange, Store};
 use crate::{
-    answer::{Observation, Report, State},
-    api::{ConfigRef, Key, ManagedSpec},
+    answer::{Differences, Observation, Report, State},
+    api::{AdoptionPolicy, ConfigRef, Key, ManagedSpec},
+    diff::{self, Change},
     inputs::Inputs,
     json,
     path::Path,
@@ -19,6 +20,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub now: Timestamp,
+    /// When the pass began. Nothing that it has heard from the provider is older.
+    pub began: Timestamp,
     /// A fresh id, for an operation that the next step may open.
     pub operation_id: String,
 
@@ -95,6 +98,20 @@ impl Facts {
         self.stored.record.as_ref()
     }
 
+    fn holds_resource(&self) -> bool {
+        self.record().is_some_and(Record::holds_resource)
+    }
+
+    /// Whether the object reports on a resource that it neither has nor wants for its own.
+    pub fn only_observes(&self) -> bool {
+        self.spec.management_policies.only_observes() && !self.holds_resource()
+    }
+
+    /// Whether the object is being deleted, and its resource is to stay.
+    pub fn orphans(&self) -> bool {
+        self.deleting && self.holds_resource() && !self.spec.management_policies.may_delete()
+    }
+
     /// Why the operation that ended in this pass failed.
     pub fn failure(&self) -> Option<&Problem> {
         self.ended.as_ref()?.problem.as_ref()
@@ -120,15 +137,48 @@ impl Facts {
     /// The Secret whose state to observe with, for as long as the object has no resource of its own.
     pub fn state_source(&self) -> Option<Key> {
         let source = self.spec.adopt_state_from.as_ref()?;
-        let holds_resource = self.record().is_some_and(Record::holds_resource);
-        (!holds_resource).then(|| Key::secret(&self.key.namespace, &source.name))
+        (!self.holds_resource()).then(|| Key::secret(&self.key.namespace, &source.name))
     }
 
     /// The state to send with an observation. Every other call gets the object's own.
     pub fn state_to_observe(&self) -> Option<&State> {
-        match self.state_source() {
-            Some(_) => self.offered_state.as_ref(),
-            None => self.state.as_ref(),
+        let adopts = self.spec.adoption_policy == AdoptionPolicy::Adopt;
+        match (self.state_source(), self.stored.left_behind()) {
+            (Some(_), _) => self.offered_state.as_ref(),
+            (None, Some(earlier)) => self.state.as_ref().filter(|_| {
+                let named = self.external_name();
+                adopts && (named.is_none() || named == earlier.external_name.as_deref())
+            }),
+            (None, None) => self.state.as_ref(),
+        }
+    }
+
+    /// What would have to change for the observed resource to match the inputs.
+    pub(super) fn differences(&self, kind: &Kind, observation: &Observation) -> Vec<Change> {
+        let inputs = &self.inputs.fingerprint;
+        let is_enforced = |change: &Change| {
+            let path = change.unredacted_path().parse();
+            !path.is_ok_and(|path| self.inputs.is_initial(&path))
+        };
+        // An observer has applied nothing, so only what it declares and can see can differ.
+        let is_visible = |change: &Change| {
+            let field = change.field();
+            !change.sensitive && field.is_some_and(|field| inputs.fields.contains_key(&field))
+        };
+        match (&observation.differences, self.only_observes()) {
+            (Differences::Reported(changes), false) => changes.clone(),
+            (Differences::Reported(changes), true) => {
+                changes.iter().cloned().filter(is_visible).collect()
+            }
+            (Differences::Compared(seen), true) => {
+                seen.iter().cloned().filter(is_enforced).collect()
+            }
+            (Differences::Compared(seen), false) => {
+                let last = self.record().and_then(|record| record.applied.as_ref());
+                let unseen = diff::unseen_edits(kind, inputs, last, seen);
+                let all = seen.iter().cloned().chain(unseen);
+                all.filter(is_enforced).collect()
+            }
         }
     }
 
@@ -150,11 +200,14 @@ impl Facts {
         let is_ours = self.record().is_some_and(|record| {
             record.tenure == Tenure::Owned && !record.restored && record.scope == observation.scope
         });
-        (is_query || is_ours).then_some(observation)
+        (is_query || is_ours || self.only_observes()).then_some(observation)
     }
 
     /// Takes in a [`Store`] that has been carried out.
     pub fn after_store(&mut self, store: Store) {
+        if store.state != StateChange::Keep {
+            self.stored.orphaned = None;
+        }
         match store.state {
             StateChange::Keep => {}
             StateChange::Put(state) => {

@@ -7,7 +7,7 @@ use crate::{
     diff::Change,
     plan::{Action, Plan},
     problem::{Problem, Reason},
-    record::{Record, Tenure, Verb},
+    record::{Record, Tenure},
 };
 
 impl Case<'_> {
@@ -76,36 +76,18 @@ impl Case<'_> {
     }
 
     pub(super) fn require_approval(self, plan: Plan, reason: Reason, offer: &str) -> Decision<()> {
-        if self.is_approved(&plan) {
-            Ok(())
-        } else {
+        if !self.is_approved(&plan) {
             Err(self.ask(plan, reason, offer).into())
-        }
-    }
-
-    /// Asks only if there is a reason to, and says whether an approval is being used.
-    pub(super) fn approve_if(
-        self,
-        offer: Option<&str>,
-        action: Action,
-        changes: &[Change],
-    ) -> Decision<bool> {
-        if let Some(offer) = offer {
-            self.require_approval(self.plan(action, changes), Reason::AwaitingApproval, offer)?;
-        }
-        Ok(offer.is_some())
-    }
-
-    /// `during` is set where the resource is gone, so that the object does not stay Ready.
-    pub(super) fn await_dependencies(self, during: Option<Verb>) -> Decision<()> {
-        match self.facts.unmet.clone() {
-            Some(unmet) => Err(Problem { during, ..unmet }.into()),
-            None => Ok(()),
+        } else if self.target.observe_only {
+            Err(self.withheld(plan, false).into())
+        } else {
+            Ok(())
         }
     }
 
     pub(super) fn require_state(self) -> Decision<()> {
-        if !self.facts.stored.state_missing {
+        let stored = &self.facts.stored;
+        if !stored.state_missing || stored.left_behind().is_some() {
             return Ok(());
         }
         let offer = format!(
@@ -133,8 +115,9 @@ impl Case<'_> {
     /// It is checked after the adoption too, or a replacement would stop between its halves.
     pub(super) fn require_whole_adoption(self) -> Decision<()> {
         let spec = &self.facts.spec;
-        let adopts = spec.external_name.is_some() && spec.adoption_policy == AdoptionPolicy::Adopt;
-        if adopts || spec.adopt_state_from.is_none() {
+        let adopts = spec.adoption_policy == AdoptionPolicy::Adopt
+            || spec.management_policies.only_observes();
+        if (adopts && spec.external_name.is_some()) || spec.adopt_state_from.is_none() {
             return Ok(());
         }
         Err(Problem::invalid(
@@ -142,6 +125,11 @@ impl Case<'_> {
              set both, or remove it",
         )
         .into())
+    }
+
+    /// Another object may have come by the resource while this one's record was out of sight.
+    pub(super) fn is_claim_unproven(self) -> bool {
+        self.record.restored || self.record.tenure == Tenure::Possible
     }
 
     pub(super) fn require_unclaimed(self) -> Decision<()> {
@@ -176,5 +164,19 @@ impl Case<'_> {
 
     pub(super) fn config_changed(self, observation: &Observation) -> bool {
         self.record.config != self.target.stamp(observation)
+    }
+
+    /// The config changed, and the scope cannot tell whether it still leads to the same place.
+    pub(super) fn may_have_moved(self, observation: &Observation) -> bool {
+        let is_vague = observation.scope.is_none() || observation.scope_is_partial;
+        is_vague && self.config_changed(observation)
+    }
+
+    /// Whether the resource may be absent only because the config changed.
+    pub(super) fn config_may_hide(self, observation: &Observation) -> bool {
+        match self.record.tenure {
+            Tenure::Owned => self.config_changed(observation),
+            _ => self.may_have_moved(observation),
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! The state machine: from [`Facts`] to the one next [`Step`].
 //!
 //! `recover` settles an open operation, `apply` makes the resource match, if need be through
-//! `replace`, and `delete` removes it.
+//! `replace`, and `delete` removes it. Every change has to pass `permit`.
 
 mod apply;
 mod delete;
 mod facts;
 mod gates;
+mod late;
+mod orphan;
+mod permit;
 mod recover;
 mod replace;
 #[cfg(test)]
@@ -19,10 +22,12 @@ use std::{
 
 pub use facts::{Facts, History, Target};
 use jiff::Timestamp;
+pub use late::LateField;
 
 use crate::{
     answer::{Observation, State},
     diff::Change,
+    plan::Action,
     problem::{Problem, Reason},
     record::{Applied, Operation, Record, Succession, Tenure, Verb},
 };
@@ -39,7 +44,7 @@ pub enum Step {
     Inquire,
     Store(Box<Store>),
     Send(Box<Intent>),
-    /// Nothing outside is left: remove the state Secret and the finalizer.
+    /// Remove the finalizer, and the state Secret unless [`Facts::orphans`] says to leave it.
     Release,
     Finish(Verdict),
 }
@@ -148,12 +153,12 @@ fn try_decide(facts: &Facts) -> Decision {
         .record()
         .cloned()
         .unwrap_or_else(|| Record::new(&facts.key, &facts.uid));
+    let case = facts.target.as_ref().map(|target| Case {
+        facts,
+        record: &record,
+        target,
+    });
     if let Some(problem) = facts.failure() {
-        let case = facts.target.as_ref().map(|target| Case {
-            facts,
-            record: &record,
-            target,
-        });
         case.map_or(Ok(()), Case::check_failed_create)?;
         return Ok(problem.clone().into());
     }
@@ -173,14 +178,14 @@ fn try_decide(facts: &Facts) -> Decision {
     if facts.deleting && !record.holds_resource() {
         return Ok(Step::Release);
     }
+    if facts.orphans() && record.operation.is_none() {
+        case.map_or(Ok(()), |case| case.require_live(Action::Forget, &[]))?;
+        return Ok(Step::Release);
+    }
 
-    let target = facts.target.as_ref().map_err(Problem::clone)?;
-    let case = Case {
-        facts,
-        record: &record,
-        target,
-    };
+    let case = case.map_err(Problem::clone)?;
     case.require_state()?;
+    case.reclaim_state()?;
     match &record.operation {
         Some(operation) => case.recover(operation),
         None if facts.deleting => case.delete(),
@@ -229,9 +234,10 @@ impl<'a> Case<'a> {
         Some(moment + self.target.kind.settle_window).filter(|end| *end > self.facts.now)
     }
 
+    /// An answer from before `until` is no better for having arrived after it.
     fn wait_until(self, until: Option<Timestamp>, verb: Verb) -> Decision<()> {
         match until {
-            Some(until) if self.facts.now < until => {
+            Some(until) if self.facts.began < until => {
                 Err(Step::Finish(Verdict::Settling { verb, until }))
             }
             _ => Ok(()),
@@ -292,7 +298,8 @@ impl<'a> Case<'a> {
 
     /// Stores `record` with `state`, if that is new.
     fn with_state(self, mut record: Record, state: Option<&State>) -> Store {
-        match state.filter(|state| self.facts.state.as_ref() != Some(state)) {
+        let is_foreign = self.facts.stored.left_behind().is_some();
+        match state.filter(|state| is_foreign || self.facts.state.as_ref() != Some(state)) {
             Some(state) => {
                 record.state_at = Some(record.sequence);
                 Store {
@@ -300,6 +307,10 @@ impl<'a> Case<'a> {
                     ..Store::of(record)
                 }
             }
+            None if is_foreign => Store {
+                state: StateChange::Clear,
+                ..Store::of(record)
+            },
             None => Store::of(record),
         }
     }

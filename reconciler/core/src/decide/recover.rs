@@ -86,6 +86,8 @@ impl Case<'_> {
                 store.record.succession.get_or_insert_default().allowed =
                     Some(operation.inputs.creation_digest());
                 store.record.settles_at = self.settling_from(self.facts.now);
+                // A successor may have been made after the backup.
+                store.record.restored = self.record.restored;
                 store
             }
             Verb::Create | Verb::Update => {
@@ -166,12 +168,16 @@ impl Case<'_> {
         let is_readable = self
             .record
             .settles_at
-            .is_none_or(|end| end <= self.facts.now);
-        if self.record.tenure != Tenure::Possible || self.record.restored || !is_readable {
+            .is_none_or(|end| end <= self.facts.began);
+        let is_open_claim = self.record.tenure == Tenure::Possible && !self.record.restored;
+        if !is_open_claim || !is_readable || self.target.observe_only {
             return Ok(());
         }
         let observation = self.observation()?;
-        if observation.exists || self.target_changed(observation) {
+        if observation.exists
+            || self.target_changed(observation)
+            || self.may_have_moved(observation)
+        {
             return Ok(());
         }
         Err(self.forget(false).into())
@@ -192,7 +198,14 @@ impl Case<'_> {
             }
             .into());
         }
+        // A send that was delayed may yet start, unless it is bound to an instance that is gone.
+        let repeatable = self.target.kind.create_repeatable;
+        let tracked = self.target.tracks_operations;
+        let may_yet_land = !operation.failed && (never_seen || repeatable || !tracked);
+        let quiet_at = may_yet_land.then_some(operation.quiet_at);
         if self.record.external_name.is_some() {
+            // Only while it is open can its progress and its outcome be asked for.
+            self.wait_until(quiet_at.filter(|_| tracked), Verb::Create)?;
             let record = self.possibly_created(operation, operation.quiet_at);
             return Ok(Store {
                 observe_again: true,
@@ -203,8 +216,10 @@ impl Case<'_> {
 
         let give_up = self.plan(Action::Forget, &[]);
         let approved = self.is_approved(&give_up);
-        let never_ran = never_seen && !operation.uncertain && !self.target.kind.create_repeatable;
-        if approved || (never_ran && self.facts.deleting) {
+        let never_ran = never_seen && !operation.uncertain && !repeatable;
+        let may_create = self.facts.spec.management_policies.may_create();
+        if approved || (never_ran && (self.facts.deleting || !may_create)) {
+            self.require_live(Action::Forget, &[])?;
             self.wait_until(Some(operation.quiet_at), Verb::Create)?;
             return Ok(self.forget(approved).into());
         }
@@ -221,11 +236,15 @@ impl Case<'_> {
                 store.record.unfinished = true;
                 return Ok(store.into());
             }
-            let is_safe = never_ran || self.target.kind.create_repeatable;
-            if is_safe && !self.record.restored && self.facts.inputs.problem.is_none() {
+            let is_safe = never_ran || (repeatable && !self.may_have_moved(observation));
+            let has_inputs = self.facts.inputs.problem.is_none();
+            if is_safe && may_create && has_inputs && !self.record.restored {
+                self.require_live(Action::Create, &[])?;
                 return Ok(self.resend(operation));
             }
         }
+        // What a person sees at the target settles nothing before then.
+        self.wait_until(quiet_at, Verb::Create)?;
         let offer = format!(
             "create {} was sent, and whether it made a resource cannot be found out; look at the \
              target. If it is there, run: {} --type merge -p \

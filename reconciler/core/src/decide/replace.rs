@@ -12,6 +12,7 @@ use crate::{
 impl Case<'_> {
     /// Sends the delete. The create follows by itself, from a record that holds nothing.
     pub(super) fn replace(self, changes: Vec<Change>) -> Decision {
+        self.require_policy(Action::Replace, &changes)?;
         let forcing = || changes.iter().filter(|change| change.replace);
         let (explained, edits): (Vec<_>, Vec<_>) =
             forcing().partition(|change| change.reason.is_some());
@@ -48,8 +49,7 @@ impl Case<'_> {
                 or_else("undo the change, or ")
             )
         });
-        let approved = self.approve_if(offer.as_deref(), Action::Replace, &changes)?;
-        self.await_dependencies(None)?;
+        let approved = self.permit(Action::Replace, &changes, offer.as_deref())?;
         self.await_stray_create()?;
         let notice = self.facts.history.at_rest.then(|| Notice {
             reason: "Replacing".into(),

@@ -21,6 +21,21 @@ pub struct Recovered {
     pub stored: bool,
     /// State that the record expects is missing or old, or the state that is there is not its own.
     pub state_missing: bool,
+    /// The state Secret's record, if that says that its resource was orphaned.
+    pub orphaned: Option<Record>,
+}
+
+impl Recovered {
+    /// The record of an earlier object of this name, whose state lies where this one's would go.
+    pub fn left_behind(&self) -> Option<&Record> {
+        let is_new = self
+            .record
+            .as_ref()
+            .is_none_or(|record| !record.holds_resource() && record.succession.is_none());
+        self.orphaned
+            .as_ref()
+            .filter(|_| self.state_missing && is_new)
+    }
 }
 
 impl Copies<'_> {
@@ -37,6 +52,15 @@ impl Copies<'_> {
                 return Err(unusable_annotation(owner, plural, decoded));
             }
         }
+
+        // An orphaned resource is nobody's, so its record counts only beside the object's own.
+        let orphaned = with_state.clone().filter(|record| record.orphaned);
+        let with_state = with_state
+            .filter(|record| !record.orphaned || annotated.is_some() || reported.is_some())
+            .map(|record| Record {
+                orphaned: false,
+                ..record
+            });
 
         let copies = [&annotated, &reported, &with_state];
         let lineage = copies
@@ -62,6 +86,7 @@ impl Copies<'_> {
             stored: newest == annotated.as_ref(),
             record: newest.cloned(),
             state_missing,
+            orphaned,
         })
     }
 }

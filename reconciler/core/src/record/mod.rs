@@ -70,6 +70,9 @@ pub struct Record {
     /// is gone, so each stays hidden until it is given a public one.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub hidden: BTreeSet<String>,
+    /// Set only in a state Secret: its object was deleted, and left the resource in place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphaned: bool,
 }
 
 /// Keeps an object's place while it has no resource: its name, and with that its config and scope.
@@ -228,6 +231,7 @@ impl Record {
             restored: false,
             succession: None,
             hidden: BTreeSet::new(),
+            orphaned: false,
         }
     }
 
@@ -320,7 +324,7 @@ mod tests {
             r#""resent":true,"uncertain":true,"failed":true,"approved":true},"#,
             r#""applied":{"fields":{"size":"f"},"sourced":{"size":"d"},"secrets":{"password":"v"},"initial":"i"},"#,
             r#""settlesAt":"2026-01-01T00:00:00Z","approvals":1,"unfinished":true,"resent":true,"#,
-            r#""restored":true,"succession":{"name":"m","allowed":"a"},"hidden":["zone"]}"#,
+            r#""restored":true,"succession":{"name":"m","allowed":"a"},"hidden":["zone"],"orphaned":true}"#,
         );
         assert_eq!(Record::decode(text).unwrap().encode(), text);
     }

@@ -17,8 +17,8 @@ use windlass_core::{
 
 use super::{Pass, Stop};
 use crate::{
-    cluster::{Reservation, ResourceId, Stake, Topic},
-    provider::Calls,
+    cluster::{ApiError, Reservation, ResourceId, Stake, Topic},
+    provider::{self, Calls},
     store::{events, holds, metadata, state},
 };
 
@@ -31,7 +31,10 @@ impl<'a> Pass<'a> {
         for _ in 0..MAX_STEPS {
             self.facts.now = Timestamp::now();
             self.facts.operation_id = Uuid::now_v7().to_string();
-            let step = decide(&self.facts);
+            let mut step = decide(&self.facts);
+            if matches!(step, Step::Send(_) | Step::Release) && self.heed_observe_only()? {
+                step = decide(&self.facts);
+            }
             if matches!(step, Step::Observe | Step::Inquire | Step::Send(_)) {
                 // Deciding again after the wait keeps it out of the operation's send window.
                 has_turn = !has_turn && self.provider()?.0.take_turn().await;
@@ -45,7 +48,14 @@ impl<'a> Pass<'a> {
                 Step::Store(store) => self.store(*store).await?,
                 Step::Send(intent) => self.send(*intent).await?,
                 Step::Release => return Err(self.release().await.err().unwrap_or(Stop::Released)),
-                Step::Finish(verdict) => return self.publish_observed(verdict).await,
+                Step::Finish(verdict) => {
+                    let is_at_rest = verdict == Verdict::InSync { not_ready: None };
+                    let verdict = self.publish_observed(verdict).await?;
+                    if is_at_rest {
+                        self.late_initialize().await?;
+                    }
+                    return Ok(verdict);
+                }
             }
         }
         let message =
@@ -53,7 +63,22 @@ impl<'a> Pass<'a> {
         Err(Problem::transient(Reason::ReconcileError, message).into())
     }
 
-    fn provider(&self) -> Result<(Arc<Calls<'a>>, Arc<Kind>), Stop> {
+    /// The switch counts from the moment that it is seen: in the middle of a pass, and while the
+    /// provider is down. Returns whether it is on.
+    fn heed_observe_only(&mut self) -> Result<bool, Problem> {
+        if !provider::is_observe_only(self.context, &self.facts.key.group) {
+            return Ok(false);
+        }
+        let orphans = self.facts.orphans();
+        match &mut self.facts.target {
+            Ok(target) => target.observe_only = true,
+            Err(problem) if orphans => return Err(problem.clone()),
+            Err(_) => {}
+        }
+        Ok(true)
+    }
+
+    pub(super) fn provider(&self) -> Result<(Arc<Calls<'a>>, Arc<Kind>), Stop> {
         self.provider.clone().ok_or(Stop::Early)
     }
 
@@ -72,7 +97,7 @@ impl<'a> Pass<'a> {
         Ok(operation)
     }
 
-    async fn observe(&mut self) -> Result<(), Stop> {
+    pub(super) async fn observe(&mut self) -> Result<(), Stop> {
         let (calls, kind) = self.provider()?;
         if let Some(source) = self.facts.state_source() {
             self.facts.offered_state = Some(self.read_offered_state(&source).await?);
@@ -191,11 +216,13 @@ impl<'a> Pass<'a> {
                 &store.record,
                 state,
             );
-            self.state_secret = Some(
-                written
-                    .await
-                    .map_err(|error| Stop::from_write("storing state", &error))?,
-            );
+            match written.await {
+                Ok(secret) => self.state_secret = Some(secret),
+                // No Secret can ever be made here again. The delete gets the state from memory.
+                Err(ApiError::Refused(why))
+                    if self.facts.deleting && why.contains("is being terminated") => {}
+                Err(error) => return Err(Stop::from_write("storing state", &error)),
+            }
         }
         self.write_record(&store.record).await?;
 
@@ -227,8 +254,14 @@ impl<'a> Pass<'a> {
         // State that is not this object's own is not its to remove.
         let is_ours = self.facts.halt.is_none() && !self.facts.stored.state_missing;
         if let Some(secret) = self.state_secret.as_ref().filter(|_| is_ours) {
-            let removed = state::remove(self.context, &self.facts.key, secret).await;
-            removed.map_err(|error| Stop::from_write("removing the state Secret", &error))?;
+            let (context, key) = (self.context, &self.facts.key);
+            let done = match self.facts.record() {
+                Some(record) if self.facts.orphans() && self.facts.state.is_some() => {
+                    state::orphan(context, key, secret, record).await
+                }
+                _ => state::remove(context, key, secret).await,
+            };
+            done.map_err(|error| Stop::from_write("releasing the state Secret", &error))?;
         }
         let released = metadata::set_finalizer(self.context, &self.object, FINALIZER, false).await;
         released.map_err(|error| Stop::from_write("removing the finalizer", &error))

@@ -217,6 +217,13 @@ impl Providers {
     }
 }
 
+/// Goes by the Provider object, which is ahead of its [`Link`] and there without one.
+pub fn is_observe_only(context: &Context, group: &str) -> bool {
+    let spec = serving(context, group)
+        .and_then(|provider| serde_json::from_str::<ProviderSpec>(&provider.spec).ok());
+    context.options.observe_only || spec.is_some_and(|spec| spec.observe_only)
+}
+
 /// The Provider that serves a group: of several, the oldest.
 pub fn serving(context: &Context, group: &str) -> Option<Arc<Object>> {
     #[derive(Deserialize)]

@@ -51,7 +51,6 @@ pub fn observation(
             .redactor
             .add_strings(&format!("output {path}"), value);
     }
-    let redactor = &facts.inputs.redactor;
     let mut secret_paths = facts.secret_paths();
     secret_paths.extend(
         kind.inputs
@@ -60,7 +59,15 @@ pub fn observation(
             .into_iter()
             .map(|(path, _)| path),
     );
+    // The resource may still hold a value that its Secret no longer does, and echo it elsewhere.
+    for path in &secret_paths {
+        if let Some(value) = path.get(&outputs) {
+            let label = format!("input {path}");
+            facts.inputs.redactor.add_strings(&label, value);
+        }
+    }
 
+    let redactor = &facts.inputs.redactor;
     let mask = |changes: Vec<Change>| -> Vec<Change> {
         changes
             .into_iter()

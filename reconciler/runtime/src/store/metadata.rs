@@ -1,8 +1,8 @@
-//! The record annotation and finalizers, always by compare-and-swap.
+//! The record annotation, finalizers and late-initialized fields, always by compare-and-swap.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use windlass_core::{
     api::{FINALIZER, annotation},
     record::Record,
@@ -25,7 +25,21 @@ pub async fn write_record(
     if !object.has_finalizer(FINALIZER) {
         metadata["finalizers"] = finalizers_with(&object.finalizers, FINALIZER, true);
     }
-    patch(context, object, metadata).await
+    patch(context, object, json!({"metadata": metadata})).await
+}
+
+/// Writes fields of `forProvider` together with the annotations that account for them.
+pub async fn write_late_fields(
+    context: &Context,
+    object: &Object,
+    fields: Map<String, Value>,
+    annotations: Value,
+) -> Result<Arc<Object>, ApiError> {
+    let mut change = json!({"metadata": {"annotations": annotations}});
+    if !fields.is_empty() {
+        change["spec"] = json!({"forProvider": fields});
+    }
+    patch(context, object, change).await
 }
 
 pub async fn set_finalizer(
@@ -35,7 +49,7 @@ pub async fn set_finalizer(
     present: bool,
 ) -> Result<(), ApiError> {
     let metadata = json!({"finalizers": finalizers_with(&object.finalizers, name, present)});
-    let written = patch(context, object, metadata).await?;
+    let written = patch(context, object, json!({"metadata": metadata})).await?;
     if written.deleting && written.version == object.version {
         // The answer to the write that deletes an object is the object as it was before.
         context
@@ -49,13 +63,13 @@ pub async fn set_finalizer(
 async fn patch(
     context: &Context,
     object: &Object,
-    mut metadata: Value,
+    mut change: Value,
 ) -> Result<Arc<Object>, ApiError> {
     let watched = context.kinds.of(&object.key).ok_or(ApiError::NotFound)?;
-    metadata["resourceVersion"] = object.version.to_string().into();
+    change["metadata"]["resourceVersion"] = object.version.to_string().into();
     let answer = context
         .api
-        .merge_patch(&watched.url(&object.key), &json!({"metadata": metadata}))
+        .merge_patch(&watched.url(&object.key), &change)
         .await;
     if answer.as_ref().is_err_and(ApiError::is_stale) {
         watched.refresh(context, &object.key).await?;

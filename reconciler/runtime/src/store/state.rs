@@ -8,6 +8,7 @@
 //! | `version` | the provider's version of that state, as text   |
 //!
 //! It is made empty before the first operation, as a terminating namespace would refuse it later.
+//! When its resource is orphaned it stays, with no finalizer and as the state of no object.
 
 use std::{
     io::{self, Read},
@@ -103,9 +104,35 @@ pub async fn write(
     if state.is_none() {
         (data["state"], data["version"]) = (Value::Null, Value::Null);
     }
-    context
-        .patch_source(secret, json!({"data": data}), Some(owner))
-        .await
+    let mut patch = json!({"data": data});
+    if secret.annotation(annotation::STATE_OF).is_none() && !secret.is_deleting() {
+        patch["metadata"] = ownership(secret, Some(owner));
+    }
+    context.patch_source(secret, patch, Some(owner)).await
+}
+
+/// Keeps the state for a later adoption.
+pub async fn orphan(
+    context: &Context,
+    owner: &Key,
+    secret: &Document,
+    record: &Record,
+) -> Result<(), ApiError> {
+    let record = Record {
+        orphaned: true,
+        ..record.clone()
+    };
+    let patch =
+        json!({"metadata": ownership(secret, None), "data": {"record": base64(record.encode())}});
+    context.patch_source(secret, patch, Some(owner)).await?;
+    Ok(())
+}
+
+fn ownership(secret: &Document, owner: Option<&Key>) -> Value {
+    json!({
+        "annotations": {annotation::STATE_OF: owner.map(Key::encode)},
+        "finalizers": finalizers_with(secret.finalizers(), FINALIZER, owner.is_some()),
+    })
 }
 
 pub async fn remove(context: &Context, owner: &Key, secret: &Document) -> Result<(), ApiError> {

@@ -58,7 +58,10 @@ fn the_state_that_the_provider_returns_beats_the_offered_one() {
 fn offered_state_never_leads_to_a_create_or_to_half_a_replacement() {
     type Fault = fn(&mut World);
     let faults: [(Fault, &str); 4] = [
-        (|world| world.resources.clear(), "does not exist"),
+        (
+            |world| world.resources.clear(),
+            "check that the config leads",
+        ),
         (
             |world| world.spec.external_name = None,
             "set both, or remove it",

@@ -1,6 +1,12 @@
 mod adoption;
 mod approvals;
+mod doubts;
 mod initial;
+mod late;
+mod observe_only;
+mod order;
+mod orphans;
+mod policies;
 mod world;
 
 use std::time::Duration;
@@ -13,6 +19,8 @@ use super::Verdict;
 use crate::{
     answer::{Class, Report, Snapshot},
     api::{AdoptionPolicy, Approval},
+    plan::Action,
+    problem::{Problem, Reason},
     record::Verb::{Create, Delete, Update},
     testing::seeded,
 };
@@ -30,6 +38,24 @@ fn ready(style: Style) -> World {
     assert_eq!(world.condition("Ready"), READY);
     world.sent.clear();
     world
+}
+
+type Event = fn(&mut World);
+
+/// One way to come by each kind of plan, from a resource at rest.
+const CHANGES: [(Action, Event); 4] = [
+    (Action::Create, |world| world.resources.clear()),
+    (Action::Update, |world| world.edit("size", json!(2))),
+    (Action::Replace, |world| world.edit("zone", json!("b"))),
+    (Action::Delete, |world| world.deleting = true),
+];
+
+fn planned(world: &World) -> Option<Action> {
+    world.status.plan.as_ref().map(|plan| plan.action)
+}
+
+fn observe_only(facts: &mut super::Facts) {
+    facts.target.as_mut().unwrap().observe_only = true;
 }
 
 fn failed(no_effect: bool, external_name: Option<&str>) -> Report {

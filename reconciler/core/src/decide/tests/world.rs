@@ -45,6 +45,8 @@ pub struct World {
     pub config: Applied,
     /// The one ConfigMap, for `valuesFrom`.
     pub source: Source,
+    /// Changes the facts of each pass, for what has no field here.
+    pub bend: fn(&mut Facts),
     pub notices: Vec<String>,
     pub writes: usize,
 
@@ -93,6 +95,7 @@ impl World {
             offered_state: None,
             config: Applied::default(),
             source: Source::default(),
+            bend: |_| {},
             notices: Vec::new(),
             writes: 0,
             scope: "here".into(),
@@ -127,6 +130,20 @@ impl World {
     pub fn edit_initial(&mut self, field: &str, value: Value) {
         self.spec.init_provider.insert(field.into(), value);
         self.generation += 1;
+    }
+
+    pub fn allow(&mut self, policies: &str) {
+        let list = Vec::from_iter(policies.split(' '));
+        self.spec.management_policies = serde_json::from_value(json!(list)).unwrap();
+        self.generation += 1;
+    }
+
+    /// The facts of a pass that has just observed.
+    pub fn observed(&self) -> Facts {
+        let mut facts = self.load();
+        (self.bend)(&mut facts);
+        facts.observation = Some(self.observe(&facts));
+        facts
     }
 
     pub fn approve(&mut self) {
@@ -172,6 +189,7 @@ impl World {
     pub fn crash_after(&mut self, effects: usize) -> Option<Verdict> {
         self.fuel = effects;
         let mut facts = self.load();
+        (self.bend)(&mut facts);
         self.unverified = false;
         for _ in 0..32 {
             self.ids += 1;
@@ -208,6 +226,11 @@ impl World {
                     facts.after_intent(intent.record);
                 }
                 Step::Release => {
+                    if let (true, Some((stored, Some(_)))) = (facts.orphans(), &mut self.state) {
+                        let mut record = facts.record()?.clone();
+                        record.orphaned = true;
+                        *stored = record.encode();
+                    }
                     self.spend()?;
                     self.released = true;
                     return None;
@@ -253,6 +276,7 @@ impl World {
         };
         Facts {
             now: self.now,
+            began: self.now,
             operation_id: String::new(),
             key: key(),
             plural: self.kind.plural.clone(),
