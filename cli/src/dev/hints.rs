@@ -37,6 +37,14 @@ pub async fn text(
     };
     let mut text =
         format!("\nIn another terminal, look at the objects:\n\n  {kubectl} get {kinds}\n");
+    if has_kinds {
+        writeln!(
+            text,
+            "\nSee what is not Ready, and why:\n\n  KUBECONFIG={} {} status -A",
+            quote_path(&workspace.kubeconfig()),
+            quote_path(&std::env::current_exe()?)
+        )?;
+    }
 
     if let Some(postgres) = &stack.postgres
         && let Some(login) = login(client, manifests, postgres).await?
