@@ -1,17 +1,292 @@
 //! `exports`: values that an object writes to Secrets and ConfigMaps.
 
-use serde::Deserialize;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::{
+    api::{ConnectionSecretRef, Key, ManagedSpec},
+    expression::{self, MAX_SOURCE_BYTES, Scope},
+    json,
+};
+
+/// On a target: the keys in it that exports wrote, with commas between.
+pub const KEYS_ANNOTATION: &str = "windlass.io/exported-keys";
+const MAX_EXPORTS: usize = 64;
+
 #[derive(Clone, Debug, Deserialize)]
-pub struct Export {}
+pub struct Export {
+    #[serde(flatten)]
+    pub target: Target,
+    pub key: String,
+    pub expression: String,
+}
+
+/// A Secret or ConfigMap in the object's namespace, by name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Target {
+    Secret(#[serde(deserialize_with = "crate::api::names::object")] String),
+    ConfigMap(#[serde(deserialize_with = "crate::api::names::object")] String),
+}
+
+impl Target {
+    pub fn key(&self, owner: &Key) -> Key {
+        match self {
+            Self::Secret(name) => Key::secret(&owner.namespace, name),
+            Self::ConfigMap(name) => Key::new("", "ConfigMap", &owner.namespace, name),
+        }
+    }
+}
+
+/// What one target should hold. It holds secrets.
+#[derive(Default)]
+pub struct Contents {
+    /// The first export that names the target.
+    pub position: usize,
+    /// A key whose expression failed has no value, and keeps the one that it has.
+    pub keys: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Default)]
+pub struct Rendered {
+    pub targets: BTreeMap<Target, Contents>,
+    /// The first export that has no value, and why.
+    pub fault: Option<String>,
+}
+
+/// The Secret that keeps an object's secret outputs. A provider may give one only once, so an object
+/// that exports them has such a Secret even if it asks for none.
+pub fn connection_secret<'a>(
+    spec: &'a ManagedSpec,
+    owner: &Key,
+) -> Option<Cow<'a, ConnectionSecretRef>> {
+    if let Some(asked_for) = &spec.write_connection_secret_to_ref {
+        return Some(Cow::Borrowed(asked_for));
+    }
+    // By the text, so that an expression with a typo in it loses no output.
+    let reads_outputs = |export: &Export| export.expression.contains("outputs");
+    spec.exports.iter().any(reads_outputs).then(|| {
+        let name: String = owner.name.chars().take(40).collect();
+        let name = name.trim_end_matches(['.', '-']);
+        Cow::Owned(ConnectionSecretRef {
+            name: format!("{name}-outputs-{}", json::digest(&owner.encode())),
+            ..ConnectionSecretRef::default()
+        })
+    })
+}
+
+/// `output_keys` are those that the provider writes to the connection Secret.
+pub fn render(
+    spec: &ManagedSpec,
+    owner: &Key,
+    output_keys: &BTreeSet<&String>,
+    scope: &Scope,
+) -> Rendered {
+    let connection = connection_secret(spec, owner).map(|found| Target::Secret(found.name.clone()));
+    let mut rendered = Rendered::default();
+    for (position, export) in spec.exports.iter().enumerate() {
+        let (target, key) = (export.target.key(owner), &export.key);
+        let outcome = if target == owner.state_secret() {
+            Err(format!("{target} is for state; choose another name"))
+        } else if connection.as_ref() == Some(&export.target) && output_keys.contains(key) {
+            Err(format!(
+                "the key {key} of {target} is an output; choose another key"
+            ))
+        } else {
+            let contents = rendered.targets.entry(export.target.clone());
+            let contents = contents.or_insert(Contents {
+                position,
+                keys: BTreeMap::new(),
+            });
+            export.put_in(contents, scope)
+        };
+        if let Err(why) = outcome {
+            rendered
+                .fault
+                .get_or_insert(format!("exports[{position}]: {why}"));
+        }
+    }
+    rendered
+}
+
+impl Export {
+    fn put_in(&self, contents: &mut Contents, scope: &Scope) -> Result<(), String> {
+        if self.key.is_empty() || self.key.contains(',') {
+            return Err("a key is made of letters, digits, `-`, `_` and `.`".into());
+        }
+        if contents.keys.contains_key(&self.key) {
+            return Err(format!(
+                "an earlier export writes the key {}; remove one",
+                self.key
+            ));
+        }
+        let text = self.text(scope);
+        contents.keys.insert(self.key.clone(), text.clone().ok());
+        text.map(drop)
+    }
+
+    fn text(&self, scope: &Scope) -> Result<String, String> {
+        let result =
+            expression::evaluate(&self.expression, scope).map_err(|why| why.to_string())?;
+        if result.secret && matches!(self.target, Target::ConfigMap(_)) {
+            return Err(
+                "the expression mentions a secret, so it cannot go to a ConfigMap; \
+                        export it to a Secret"
+                    .into(),
+            );
+        }
+        match result.value {
+            Value::Null => Err("the expression gives null; give '' for an empty value".into()),
+            Value::String(text) => Ok(text),
+            other => Ok(other.to_string()),
+        }
+    }
+}
+
+fn target_properties() -> Value {
+    let name = |kind: &str| {
+        json!({
+            "type": "string", "maxLength": 253,
+            "description": format!("The name of a {kind} in this namespace."),
+            "pattern": r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$",
+        })
+    };
+    json!({"secret": name("Secret"), "configMap": name("ConfigMap")})
+}
 
 /// The CRD's schema of `spec.exports`.
 pub fn schema() -> Value {
-    json!({"type": "array", "items": {"type": "object"}})
+    let mut properties = target_properties();
+    properties["key"] = json!({
+        "type": "string", "maxLength": 253, "pattern": r"^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$",
+        "description": "The key to write.",
+    });
+    properties["expression"] = json!({
+        "type": "string", "minLength": 1, "maxLength": MAX_SOURCE_BYTES,
+        "description": "CEL over `self`, `outputs` and the `as` names of valuesFrom. What is not a \
+                        string is written as JSON.",
+    });
+    json!({
+        "type": "array", "maxItems": MAX_EXPORTS,
+        "description": "Values to write to Secrets and ConfigMaps, which then belong to this object.",
+        "items": {
+            "type": "object", "description": "One key.",
+            "required": ["key", "expression"], "properties": properties,
+            "x-kubernetes-validations": [{
+                "rule": "has(self.secret) != has(self.configMap)",
+                "message": "set exactly one of secret and configMap",
+            }],
+        },
+    })
 }
 
 /// The CRD's schema of `status.exports`.
 pub fn status_schema() -> Value {
-    json!({"type": "array", "items": {"type": "object"}})
+    json!({
+        "type": "array", "description": "The Secrets and ConfigMaps that exports have written.",
+        "items": {"type": "object", "description": "One of them.", "properties": target_properties()},
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::key;
+
+    fn spec(exports: &Value) -> ManagedSpec {
+        let spec = json!({"exports": exports, "writeConnectionSecretToRef": {"name": "login"}});
+        serde_json::from_str(&spec.to_string()).unwrap()
+    }
+
+    /// Each target's keys, and the fault.
+    fn rendered(exports: &Value) -> (Value, String) {
+        let mut scope = Scope::default();
+        let outputs = json!({"host": "db", "token": "hunter2"});
+        scope.bind_secret_but("outputs", outputs, ["host".to_owned()].into());
+        let token = "token".to_owned();
+        let found = render(&spec(exports), &key(), &[&token].into(), &scope);
+        let targets = found.targets.iter();
+        let targets =
+            targets.map(|(target, found)| (target.key(&key()).to_string(), json!(found.keys)));
+        (targets.collect(), found.fault.unwrap_or_default())
+    }
+
+    #[test]
+    fn exports_are_gathered_by_target_as_text() {
+        let (targets, fault) = rendered(&json!([
+            {"secret": "a", "key": "dsn", "expression": "outputs.token + '@' + outputs.host"},
+            {"configMap": "a", "key": "host", "expression": "outputs.host"},
+            {"secret": "a", "key": "json", "expression": "{'b': 1, 'a': [true]}"},
+        ]));
+        let expected = json!({
+            "Secret ns/a": {"dsn": "hunter2@db", "json": r#"{"a":[true],"b":1}"#},
+            "ConfigMap ns/a": {"host": "db"},
+        });
+        assert_eq!((targets, &*fault), (expected, ""));
+    }
+
+    #[test]
+    fn a_faulty_export_is_named_has_no_value_and_stops_no_other() {
+        let state = key().state_secret().name;
+        for (export, expected) in [
+            (
+                json!({"configMap": "b", "key": "k", "expression": "outputs.token"}),
+                "cannot go to a ConfigMap",
+            ),
+            (
+                json!({"configMap": "b", "key": "k", "expression": "toJson(outputs)"}),
+                "cannot go to a ConfigMap",
+            ),
+            (
+                json!({"secret": "b", "key": "k", "expression": "outputs.nope"}),
+                "lacks the key",
+            ),
+            (
+                json!({"secret": "b", "key": "k", "expression": "null"}),
+                "gives null",
+            ),
+            (
+                json!({"secret": "a", "key": "k", "expression": "'other'"}),
+                "an earlier export",
+            ),
+            (
+                json!({"secret": "login", "key": "token", "expression": "'other'"}),
+                "is an output",
+            ),
+            (
+                json!({"secret": state, "key": "k", "expression": "'other'"}),
+                "is for state",
+            ),
+        ] {
+            let good = |key| json!({"secret": "a", "key": key, "expression": "'good'"});
+            let (targets, fault) = rendered(&json!([good("k"), export, good("l")]));
+            assert!(
+                fault.starts_with("exports[1]: ") && fault.contains(expected),
+                "{fault}"
+            );
+            assert_eq!(targets["Secret ns/a"], json!({"k": "good", "l": "good"}));
+            let all = format!("{targets} {fault}");
+            assert!(
+                !all.contains("hunter2") && !all.contains("\"other\""),
+                "{all}"
+            );
+        }
+    }
+
+    #[test]
+    fn outputs_have_a_secret_of_their_own_only_if_an_export_needs_one() {
+        let name = |expression: &str| {
+            let mut spec = spec(&json!([{"secret": "a", "key": "k", "expression": expression}]));
+            assert_eq!(connection_secret(&spec, &key()).unwrap().name, "login");
+            spec.write_connection_secret_to_ref = None;
+            connection_secret(&spec, &key()).map(|found| found.name.clone())
+        };
+        assert!(name("outputs.token +").unwrap().starts_with("a-outputs-"));
+        assert_eq!(name("self.metadata.name"), None);
+    }
 }

@@ -14,6 +14,8 @@ const MAX_MESSAGE_CHARS: usize = 1024;
 const MIN_EMBEDDED_LEN: usize = 4;
 /// A line of a longer value, such as a PEM key, is a secret by itself from this length.
 const MIN_LINE_LEN: usize = 16;
+/// So is a string inside JSON text.
+const MIN_LEAF_LEN: usize = 8;
 const MIN_BASE64_FRAGMENT_LEN: usize = 6;
 const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -43,12 +45,27 @@ impl Redactor {
         }
     }
 
-    /// Adds each string in a secret document.
+    /// Adds each string in a secret document, and in any JSON that such a string holds: a provider
+    /// may parse it, and quote a part.
     pub fn add_strings(&mut self, label: &str, value: &Value) {
+        self.add_leaves(label, value, 0);
+    }
+
+    fn add_leaves(&mut self, label: &str, value: &Value, min_len: usize) {
         match value {
-            Value::String(text) => self.add(label, text),
-            Value::Array(items) => items.iter().for_each(|item| self.add_strings(label, item)),
-            Value::Object(map) => map.values().for_each(|item| self.add_strings(label, item)),
+            Value::String(text) if text.len() >= min_len => {
+                self.add(label, text);
+                if let Ok(inner @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text)
+                {
+                    self.add_leaves(label, &inner, MIN_LEAF_LEN);
+                }
+            }
+            Value::Array(items) => items
+                .iter()
+                .for_each(|item| self.add_leaves(label, item, min_len)),
+            Value::Object(map) => map
+                .values()
+                .for_each(|item| self.add_leaves(label, item, min_len)),
             _ => {}
         }
     }
@@ -252,6 +269,14 @@ mod tests {
             "{message}"
         );
         assert!(message.ends_with("x[hidd..."), "{message}");
+    }
+
+    #[test]
+    fn the_longer_strings_inside_json_text_are_secrets_too() {
+        let mut redactor = Redactor::default();
+        let text = json!({"kind": "user", "keys": ["hunter2hunter2"]}).to_string();
+        redactor.add_strings("hidden", &text.into());
+        assert_eq!(redactor.text("user hunter2hunter2"), "user [hidden]");
     }
 
     #[test]

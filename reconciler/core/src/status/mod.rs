@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{
     decide::{Facts, History, Notice, Verdict},
+    exports::Target,
     plan::Plan,
     problem::{Problem, Reason},
     record::{Record, Tenure, Verb},
@@ -33,6 +34,9 @@ pub struct Status {
     /// The connection Secret that was last written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection_secret: Option<Published>,
+    /// Where exports were written, so that they can be taken back.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub exports: BTreeSet<Target>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record: Option<String>,
 }
@@ -70,6 +74,19 @@ impl Status {
     /// The status that follows this one.
     #[must_use]
     pub fn after(&self, facts: &Facts, verdict: &Verdict, async_conditions: bool) -> Self {
+        self.after_checks(facts, verdict, async_conditions, None)
+    }
+
+    /// `not_ready` is why a resource that was observed is not ready, where the verdict has no room
+    /// to say so.
+    #[must_use]
+    pub fn after_checks(
+        &self,
+        facts: &Facts,
+        verdict: &Verdict,
+        async_conditions: bool,
+        not_ready: Option<&str>,
+    ) -> Self {
         let standing = self.standing_problem(verdict);
         let problem = match verdict {
             Verdict::Blocked(problem) => Some(problem),
@@ -88,7 +105,7 @@ impl Status {
             .map(|problem| {
                 Condition::new(STALLED, true, problem.reason.to_string(), &problem.message)
             });
-        let ready = self.ready(facts, verdict, &synced.message);
+        let ready = self.ready(facts, verdict, &synced.message, not_ready);
         let operations = if async_conditions {
             self.operations(facts, verdict)
         } else {
@@ -107,6 +124,8 @@ impl Status {
         };
         if let Some(record) = facts.record() {
             next.record = Some(record.encode());
+        }
+        if let Some(record) = facts.record().filter(|_| !facts.only_observes()) {
             let name = record
                 .external_name
                 .as_deref()
@@ -118,6 +137,12 @@ impl Status {
         }
         if let Some(observation) = facts.own_observation() {
             next.at_provider = Some(observation.at_provider.clone());
+            if facts.only_observes() {
+                let found = observation.snapshot.external_name.as_ref();
+                next.external_name = found.or(facts.spec.external_name.as_ref()).cloned();
+            }
+        } else if facts.observation.is_some() && is_unrecorded(facts) {
+            (next.at_provider, next.external_name) = (None, None);
         }
         next
     }
@@ -155,7 +180,13 @@ impl Status {
         })
     }
 
-    fn ready(&self, facts: &Facts, verdict: &Verdict, why: &str) -> Condition {
+    fn ready(
+        &self,
+        facts: &Facts,
+        verdict: &Verdict,
+        why: &str,
+        not_ready: Option<&str>,
+    ) -> Condition {
         let not = |reason: &str, why: &str| Condition::new(READY, false, reason, why);
         let problem = match verdict {
             _ if facts.deleting => return not(progress(Verb::Delete), why),
@@ -165,6 +196,14 @@ impl Status {
             Verdict::InSync {
                 not_ready: Some(why),
             } => return not(UNAVAILABLE, why),
+            Verdict::Blocked(problem) if problem.reason == Reason::Drifted => {
+                let fault = match facts.own_observation() {
+                    Some(found) => found.not_ready.as_deref().or(not_ready),
+                    None => Some(why),
+                };
+                let available = || Condition::new(READY, true, AVAILABLE, "");
+                return fault.map_or_else(available, |why| not(UNAVAILABLE, why));
+            }
             Verdict::Running { verb, .. }
             | Verdict::Settling { verb, .. }
             | Verdict::Blocked(Problem {
@@ -175,15 +214,24 @@ impl Status {
         let owned = facts
             .record()
             .is_some_and(|record| record.tenure == Tenure::Owned);
+        let is_absent = facts.observation.as_ref().is_some_and(|seen| !seen.exists);
         // Not being able to look is no news about the resource.
         let unchanged = self
             .condition(READY)
             .filter(|ready| ready.observed_generation == facts.generation && facts.ended.is_none());
         match unchanged {
             _ if problem.reason.needs_a_person() => not(UNAVAILABLE, why),
-            Some(ready) if ready.holds() && (owned || facts.record().is_none()) => ready.clone(),
+            Some(ready)
+                if let Some(fault) = not_ready
+                    && matches!(&*ready.reason, AVAILABLE | UNAVAILABLE) =>
+            {
+                not(UNAVAILABLE, fault)
+            }
+            Some(ready) if ready.holds() && (owned || (is_unrecorded(facts) && !is_absent)) => {
+                ready.clone()
+            }
             Some(ready) if owned => not(&ready.reason, why),
-            _ if owned => not(UNAVAILABLE, why),
+            _ if owned || facts.only_observes() => not(UNAVAILABLE, why),
             _ => not(progress(Verb::Create), why),
         }
     }
@@ -228,6 +276,22 @@ impl Status {
         };
         [Some(current), last]
     }
+}
+
+/// Whether the resource is there, and as near to the spec as this object may bring it.
+pub fn is_settled(facts: &Facts, verdict: &Verdict) -> bool {
+    match verdict {
+        Verdict::InSync { .. } => true,
+        Verdict::Blocked(problem) => {
+            problem.reason == Reason::Drifted && facts.own_observation().is_some()
+        }
+        _ => false,
+    }
+}
+
+/// Whether the status can tell only of what was last observed, as no record names a resource.
+fn is_unrecorded(facts: &Facts) -> bool {
+    facts.record().is_none() || facts.only_observes()
 }
 
 fn progress(verb: Verb) -> &'static str {

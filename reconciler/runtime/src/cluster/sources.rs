@@ -6,7 +6,7 @@ use k8s_openapi::ByteString;
 use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use windlass_core::{
     api::{HOLD_FINALIZER, Key, annotation},
     inputs::Source,
@@ -199,6 +199,7 @@ impl Context {
         Ok(raw.map(|raw| self.learn_source(key, raw, reader)))
     }
 
+    /// Also for a ConfigMap.
     pub async fn create_secret(
         &self,
         key: &Key,
@@ -222,7 +223,33 @@ impl Context {
     }
 
     pub async fn delete_source(&self, document: &Document, writer: &Key) -> Result<(), ApiError> {
-        let options = serde_json::json!({"preconditions": {"uid": document.metadata.uid}});
+        let preconditions = json!({"uid": document.metadata.uid});
+        self.delete_source_if(document, preconditions, writer).await
+    }
+
+    /// Fails with a conflict unless `document` is still the latest version.
+    pub async fn delete_unchanged_source(
+        &self,
+        document: &Document,
+        writer: &Key,
+    ) -> Result<(), ApiError> {
+        let metadata = &document.metadata;
+        let preconditions =
+            json!({"uid": metadata.uid, "resourceVersion": metadata.resource_version});
+        let deleted = self.delete_source_if(document, preconditions, writer).await;
+        if deleted.as_ref().is_err_and(ApiError::is_stale) {
+            self.refresh_source(&document.key, Some(writer)).await?;
+        }
+        deleted
+    }
+
+    async fn delete_source_if(
+        &self,
+        document: &Document,
+        preconditions: Value,
+        writer: &Key,
+    ) -> Result<(), ApiError> {
+        let options = Value::from_iter([("preconditions", preconditions)]);
         match self.api.delete(&url(&document.key), &options).await {
             Ok(()) | Err(ApiError::NotFound) => {
                 let version = version_of(&document.metadata);

@@ -1,9 +1,9 @@
 //! What one pass hands to the next because a write failed. It lives only as long as the process.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use parking_lot::Mutex;
-use windlass_core::{answer::Report, api::Key};
+use windlass_core::{answer::Report, api::Key, exports::Target};
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -14,6 +14,10 @@ pub(super) struct Memory {
     pub outcome: Option<(String, Report)>,
     /// Secret outputs that are not in the connection Secret yet.
     pub unpublished: BTreeMap<String, String>,
+    /// The targets of exports, if `status` lists others.
+    pub exported: Option<BTreeSet<Target>>,
+    /// Why the observed resource is not ready, for the report of this pass.
+    pub not_ready: Option<String>,
     pub unverified: bool,
     pub stale_passes: u8,
 }
@@ -30,6 +34,7 @@ impl Memory {
         self.unreported_record.is_none()
             && self.outcome.is_none()
             && self.unpublished.is_empty()
+            && self.exported.is_none()
             && !self.unverified
             && self.stale_passes == 0
     }

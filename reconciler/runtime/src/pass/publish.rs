@@ -1,20 +1,46 @@
-//! When, and with what, the connection Secret is written.
+//! When, and with what, the connection Secret is written, and what then keeps an object from being
+//! Ready.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use windlass_core::{
-    api::Key, decide::Verdict, problem::Problem, queue::Wake, schema::Kind, status::Published,
+    answer::Report,
+    api::{ConnectionSecretRef, Key},
+    decide::Verdict,
+    exports::{self, Contents, Rendered, Target},
+    problem::Problem,
+    queue::Wake,
+    readiness,
+    schema::Kind,
+    status::{self, Published},
 };
 
 use super::{Pass, Stop, inputs};
-use crate::{cluster::ApiError, store::outputs};
+use crate::{
+    cluster::{ApiError, Document},
+    store::outputs::{self, Write},
+};
 
 const WRITING: &str = "writing the connection Secret";
 
+type Values = BTreeMap<String, Vec<u8>>;
+
+/// How much is known of the resource, and so what may be exported.
+#[derive(Clone, Copy, PartialEq)]
+enum Known {
+    Nothing,
+    Outputs,
+    All,
+}
+
 impl Pass<'_> {
+    pub(super) fn connection_ref(&self) -> Option<Cow<'_, ConnectionSecretRef>> {
+        exports::connection_secret(&self.facts.spec, &self.facts.key)
+    }
+
     /// A Secret in the way stops the object before a create could return a value with nowhere to go.
     pub(super) async fn load_connection_secret(&mut self, kind: &Kind) -> Result<(), Problem> {
-        let Some(wanted) = &self.facts.spec.write_connection_secret_to_ref else {
+        let Some(wanted) = self.connection_ref() else {
             return Ok(());
         };
         let key = Key::secret(&self.facts.key.namespace, &wanted.name);
@@ -26,26 +52,41 @@ impl Pass<'_> {
             return Ok(());
         };
 
-        let inputs = &mut self.facts.inputs;
         if outputs::is_owned_by(&secret, &self.facts.key) {
-            for (name, value) in secret
-                .source
-                .data
-                .iter()
-                .filter(|(name, _)| !kind.output_is_plain(name))
-            {
-                inputs
-                    .redactor
-                    .add(&format!("output {name}"), &String::from_utf8_lossy(value));
+            for (name, value) in self.outputs_in(&secret, kind) {
+                if !kind.output_is_plain(&name) {
+                    let redactor = &mut self.facts.inputs.redactor;
+                    redactor.add(&format!("output {name}"), &String::from_utf8_lossy(&value));
+                }
             }
             self.connection_secret = Some(secret);
         } else {
-            inputs.problem.get_or_insert(Problem::invalid(format!(
-                "writeConnectionSecretToRef: {key} exists and does not belong to this object; \
+            self.facts
+                .inputs
+                .problem
+                .get_or_insert(Problem::invalid(format!(
+                    "writeConnectionSecretToRef: {key} exists and does not belong to this object; \
                  choose another name, or delete it"
-            )));
+                )));
         }
         Ok(())
+    }
+
+    /// Exported keys are not outputs. Taken for secrets, they would be masked in the very
+    /// observation that they came from.
+    fn outputs_in(&self, secret: &Document, kind: &Kind) -> Values {
+        let written = outputs::exported_keys(secret);
+        let is_wanted = |key: &str| {
+            let mut exports = self.facts.spec.exports.iter();
+            exports
+                .any(|export| export.key == key && export.target.key(&self.facts.key) == secret.key)
+        };
+        let mut values = secret.source.data.clone();
+        values.retain(|key, _| {
+            let is_declared = kind.secret_outputs.iter().any(|output| output.key == *key);
+            !written.contains(key.as_str()) && (is_declared || !is_wanted(key))
+        });
+        values
     }
 
     /// Publishes an operation's outputs before the operation is closed, as they may never come
@@ -55,29 +96,59 @@ impl Pass<'_> {
         outputs: BTreeMap<String, String>,
     ) -> Result<(), Stop> {
         self.memory.unpublished.extend(outputs);
-        match self.publish().await {
-            Ok(()) | Err(ApiError::Refused(_)) => Ok(()),
+        let known = match self.facts.report {
+            Some(Report::Done(_)) if self.facts.claimant.is_none() => Known::Outputs,
+            _ => Known::Nothing,
+        };
+        match self.publish(known).await {
+            Ok(_) | Err(ApiError::Refused(_)) => Ok(()),
             Err(error) => Err(Stop::from_write(WRITING, &error)),
         }
     }
 
-    /// An object is not Ready until its Secret is.
+    /// An object is not Ready until its Secret and its exports are, and its checks pass. Whatever
+    /// the verdict, what is published follows the resource as it is.
     pub(super) async fn publish_observed(&mut self, verdict: Verdict) -> Result<Verdict, Stop> {
         let Some(observation) = self.facts.own_observation() else {
             return Ok(verdict);
         };
+        let providers_word = observation.not_ready.clone();
         self.memory
             .unpublished
             .extend(observation.snapshot.secret_outputs.clone());
-        let published = self.publish().await;
-        if !matches!(verdict, Verdict::InSync { not_ready: None }) {
-            return Ok(verdict);
-        }
-        published.map_err(|error| Stop::from_write(WRITING, &error))?;
+        let exported = match self.publish(Known::All).await {
+            Ok(rendered) => self.write_exports(rendered).await,
+            Err(error) => Err(Stop::from_write(WRITING, &error)),
+        };
 
-        Ok(Verdict::InSync {
-            not_ready: self.missing_outputs(),
-        })
+        let is_settled = status::is_settled(&self.facts, &verdict);
+        let providers_word = match &verdict {
+            Verdict::InSync { not_ready } => not_ready.clone(),
+            _ => providers_word.filter(|_| is_settled),
+        };
+        let export_fault = match exported {
+            Ok(fault) => fault,
+            Err(stop) if is_settled && providers_word.is_none() => return Err(stop),
+            // The verdict says more, and a write that failed is tried again with the next look.
+            Err(Stop::Blocked(problem)) => Some(problem.message),
+            Err(_) => Some("the outputs are not written yet".into()),
+        };
+        let fault = || {
+            let failed_check = || {
+                let checks = &self.facts.spec.readiness_checks;
+                let object = (is_settled && !checks.is_empty()).then(|| self.observed_self());
+                readiness::first_failure(checks, &object??)
+            };
+            let missing = is_settled.then(|| self.missing_outputs()).flatten();
+            let fault = missing.or_else(failed_check).or(export_fault)?;
+            Some(self.facts.inputs.redactor.message(&fault))
+        };
+        let not_ready = providers_word.or_else(fault);
+        if matches!(verdict, Verdict::InSync { .. }) {
+            return Ok(Verdict::InSync { not_ready });
+        }
+        self.memory.not_ready = not_ready;
+        Ok(verdict)
     }
 
     /// The connection Secret's name and all the keys that it has held, for `status`.
@@ -95,7 +166,7 @@ impl Pass<'_> {
         published
     }
 
-    fn declared_keys(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn declared_keys(&self) -> impl Iterator<Item = &String> {
         let outputs = self
             .facts
             .target
@@ -104,24 +175,28 @@ impl Pass<'_> {
         outputs.map(|output| &output.key)
     }
 
-    /// Says what the Secret has lost, or that there is nothing at all to put in it.
-    fn missing_outputs(&self) -> Option<String> {
-        self.facts.spec.write_connection_secret_to_ref.as_ref()?;
-        let is_missing = |key: &&String| {
-            let had = self
-                .previous
-                .connection_secret
-                .as_ref()
-                .is_some_and(|before| before.keys.contains(*key));
-            self.connection_secret
-                .as_ref()
-                .is_none_or(|secret| had && !secret.source.data.contains_key(*key))
-        };
-        let missing: Vec<&str> = self
-            .declared_keys()
-            .filter(is_missing)
+    /// The outputs that the connection Secret has held, and that `values` lacks.
+    pub(super) fn lost_outputs(&self, values: &Values) -> Vec<&str> {
+        let before = self.previous.connection_secret.as_ref();
+        self.declared_keys()
+            .filter(|key| before.is_some_and(|before| before.keys.contains(*key)))
+            .filter(|key| !values.contains_key(*key))
             .map(String::as_str)
-            .collect();
+            .collect()
+    }
+
+    /// Says what the Secret has lost, or that there is no output at all to put in it.
+    fn missing_outputs(&self) -> Option<String> {
+        self.connection_ref()?;
+        let kind = &self.facts.target.as_ref().ok()?.kind;
+        let values = self
+            .connection_secret
+            .as_ref()
+            .map(|secret| self.outputs_in(secret, kind));
+        let missing = match values.filter(|values| !values.is_empty()) {
+            Some(values) => self.lost_outputs(&values),
+            None => self.declared_keys().map(String::as_str).collect(),
+        };
         (!missing.is_empty()).then(|| {
             format!(
                 "the connection Secret lacks [{}], which the provider may give only when it creates \
@@ -131,13 +206,50 @@ impl Pass<'_> {
         })
     }
 
-    async fn publish(&mut self) -> Result<(), ApiError> {
-        let (context, owner) = (self.context, &self.facts.key);
-        let wanted = self.facts.spec.write_connection_secret_to_ref.as_ref();
-        let Some(wanted) = wanted.filter(|_| !self.facts.deleting) else {
+    /// Writes the connection Secret with its share of the exports, and returns all of them.
+    async fn publish(&mut self, known: Known) -> Result<Rendered, ApiError> {
+        if self.facts.deleting {
             self.memory.unpublished.clear();
-            return Ok(());
+            return Ok(Rendered::default());
+        }
+        let wanted = self.connection_ref().map(Cow::into_owned);
+        let values = match &wanted {
+            Some(wanted) => self.gather_outputs(wanted).await?,
+            None => Values::new(),
         };
+        let mut rendered = match known {
+            Known::Nothing => Rendered::default(),
+            _ => self.render_exports(&values, known == Known::All),
+        };
+        if let Some(wanted) = wanted {
+            let target = Target::Secret(wanted.name.clone());
+            let none = Contents::default();
+            let share = rendered.targets.get(&target).unwrap_or(&none);
+            let exports = (known != Known::Nothing).then_some(share);
+            match self
+                .write_connection_secret(&wanted, &values, exports)
+                .await
+            {
+                // An export that is refused must not keep the outputs from being stored.
+                Err(ApiError::Refused(why)) if !share.keys.is_empty() => {
+                    let position = share.position;
+                    self.write_connection_secret(&wanted, &values, None).await?;
+                    let fault = format!("exports[{position}]: {WRITING} failed: {why}");
+                    rendered.fault.get_or_insert(fault);
+                }
+                written => written?,
+            }
+            if known == Known::All {
+                self.note_export(target.clone(), rendered.targets.contains_key(&target));
+            }
+        }
+        self.memory.unpublished.clear();
+        Ok(rendered)
+    }
+
+    /// Every output that is known, the newest of each.
+    async fn gather_outputs(&self, wanted: &ConnectionSecretRef) -> Result<Values, ApiError> {
+        let (context, owner) = (self.context, &self.facts.key);
         let key = Key::secret(&owner.namespace, &wanted.name);
         if self.connection_secret.is_none() && context.source(&key, Some(owner)).await?.is_some() {
             return Err(ApiError::Refused(format!(
@@ -146,37 +258,44 @@ impl Pass<'_> {
         }
 
         // Under a new name, the Secret starts from what the old one holds.
-        let mut values = BTreeMap::new();
-        if let Some(old) = self
-            .previous
-            .connection_secret
-            .as_ref()
-            .filter(|_| self.connection_secret.is_none())
-        {
-            let old = context
-                .source(&Key::secret(&owner.namespace, &old.name), Some(owner))
-                .await?;
-            let ours = old.filter(|old| outputs::is_owned_by(old, owner));
-            values = ours.map(|old| old.source.data.clone()).unwrap_or_default();
+        let mut holders: Vec<_> = self.connection_secret.iter().cloned().collect();
+        let old = self.previous.connection_secret.as_ref();
+        if let Some(old) = old.filter(|old| old.name != wanted.name) {
+            let old = Key::secret(&owner.namespace, &old.name);
+            let old = context.source(&old, Some(owner)).await?;
+            holders.extend(old.filter(|old| outputs::is_owned_by(old, owner)));
         }
-        values.extend(
-            self.memory
-                .unpublished
-                .iter()
-                .map(|(name, value)| (name.clone(), value.clone().into_bytes())),
-        );
-
-        if !values.is_empty() || self.connection_secret.is_some() {
-            let written = outputs::write(
-                context,
-                &self.object,
-                wanted,
-                self.connection_secret.as_ref(),
-                &values,
+        let mut values = Values::new();
+        if let Ok(target) = &self.facts.target {
+            values.extend(
+                holders
+                    .iter()
+                    .rev()
+                    .flat_map(|secret| self.outputs_in(secret, &target.kind)),
             );
+        }
+        let fresh = self.memory.unpublished.iter();
+        values.extend(fresh.map(|(name, value)| (name.clone(), value.clone().into_bytes())));
+        Ok(values)
+    }
+
+    async fn write_connection_secret(
+        &mut self,
+        wanted: &ConnectionSecretRef,
+        outputs: &Values,
+        exports: Option<&Contents>,
+    ) -> Result<(), ApiError> {
+        let has_exports = exports.is_some_and(|share| share.keys.values().any(Option::is_some));
+        if !outputs.is_empty() || has_exports || self.connection_secret.is_some() {
+            let write = Write {
+                key: &Key::secret(&self.facts.key.namespace, &wanted.name),
+                metadata: wanted,
+                outputs,
+                exports,
+            };
+            let written = write.send(self.context, &self.object, self.connection_secret.as_ref());
             self.connection_secret = Some(written.await?);
         }
-        self.memory.unpublished.clear();
         Ok(())
     }
 }

@@ -27,7 +27,14 @@ impl Pass<'_> {
         let async_conditions = link
             .and_then(|link| link.spec.async_conditions)
             .unwrap_or(true);
-        let mut next = self.previous.after(&self.facts, verdict, async_conditions);
+        let not_ready = self.memory.not_ready.take();
+        let mut next = self.previous.after_checks(
+            &self.facts,
+            verdict,
+            async_conditions,
+            not_ready.as_deref(),
+        );
+        next.exports = self.exported();
         next.connection_secret = self.published();
         self.memory.unverified &= matches!(verdict, Verdict::Settling { .. });
         if matches!(verdict, Verdict::Blocked(problem) if problem.reason == Reason::ProviderUnavailable)
@@ -39,13 +46,14 @@ impl Pass<'_> {
         debug!(?verdict, "done");
         match status::write(self.context, &self.object, &next).await {
             Ok(()) => {
+                self.memory.exported = None;
                 self.memory
                     .unreported_record
                     .take_if(|_| self.facts.record().is_some());
                 if let Some(notice) = next.new_failure(&self.previous) {
                     events::publish(self.context, &self.object, &notice).await;
                 }
-                self.next_look(verdict)
+                self.next_look(verdict, not_ready.is_some())
             }
             Err(error) => {
                 if !error.is_stale() {
@@ -56,13 +64,17 @@ impl Pass<'_> {
         }
     }
 
-    fn next_look(&self, verdict: &Verdict) -> Next {
+    fn next_look(&self, verdict: &Verdict, not_ready: bool) -> Next {
+        let poll = |not_ready| {
+            if not_ready {
+                Next::Poll(self.poll_interval.min(NOT_READY_POLL))
+            } else {
+                Next::Poll(self.poll_interval)
+            }
+        };
         match verdict {
-            Verdict::InSync { not_ready: None } => Next::Poll(self.poll_interval),
-            Verdict::InSync { .. } => Next::Poll(self.poll_interval.min(NOT_READY_POLL)),
-            Verdict::Blocked(problem) => problem
-                .retry
-                .map_or(Next::Poll(self.poll_interval), Next::Retry),
+            Verdict::InSync { not_ready } => poll(not_ready.is_some()),
+            Verdict::Blocked(problem) => problem.retry.map_or(poll(not_ready), Next::Retry),
             Verdict::Running { poll_after, .. } => Next::Wait(self.operation_wait(*poll_after)),
             Verdict::Settling { until, .. } => {
                 // A lagging read may catch up well before it has to.
