@@ -26,7 +26,7 @@ pub struct Object {
     api: Api<DynamicObject>,
 }
 
-fn api(
+pub(super) fn api(
     client: &Client,
     api_version: &str,
     kind: &str,
@@ -42,7 +42,7 @@ fn api(
 }
 
 impl Namespace {
-    pub(super) async fn create(client: Client, name: String) -> Self {
+    pub async fn create(client: Client, name: String) -> Self {
         Object::apply(
             &client,
             &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
@@ -212,10 +212,11 @@ impl Object {
     }
 
     pub async fn delete(&self) {
-        self.api
-            .delete(&self.name, &DeleteParams::default())
-            .await
-            .unwrap();
+        self.delete_with(&DeleteParams::default()).await;
+    }
+
+    pub async fn delete_with(&self, options: &DeleteParams) {
+        self.api.delete(&self.name, options).await.unwrap();
     }
 
     /// Removes it behind the reconciler's back, as losing the cluster would.

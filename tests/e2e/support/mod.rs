@@ -1,6 +1,7 @@
 //! The harness.
 
 mod cluster;
+mod fleet;
 mod rights;
 mod runner;
 mod sandbox;
@@ -10,12 +11,15 @@ mod world;
 use std::{fmt::Display, time::Duration};
 
 pub use cluster::{Namespace, Object};
+pub use fleet::{Fleet, Member};
+use rand::{SeedableRng, rngs::StdRng};
 pub use rights::allow_group;
 pub(crate) use runner::tests;
 pub use runner::{Test, run};
 pub use sandbox::Sandbox;
+pub use tap::Tap;
 use tokio::time::Instant;
-pub use world::{World, windlass};
+pub use world::{OwnWorld, World, windlass};
 
 /// Part of every password that a test makes, so that one search finds any leak.
 pub const MARKER: &str = "marker-pa55word";
@@ -34,6 +38,33 @@ pub async fn eventually<T, E: Display>(mut probe: impl AsyncFnMut() -> Result<T,
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+/// Repeats `left` until it finds no work left, however long that takes. Panics, with its complaint,
+/// once the work has stopped shrinking.
+pub async fn dwindles(pause: Duration, mut left: impl AsyncFnMut() -> (usize, String)) {
+    let (mut least, mut deadline) = (usize::MAX, Instant::now());
+    loop {
+        let (count, complaint) = left().await;
+        if count == 0 {
+            return;
+        }
+        if count < least {
+            (least, deadline) = (count, Instant::now() + PATIENCE);
+        }
+        assert!(
+            Instant::now() < deadline,
+            "stuck with {count} left: {complaint}"
+        );
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// A generator that `WINDLASS_SEED` can vary. The seed is printed.
+pub fn seeded() -> StdRng {
+    let seed = std::env::var("WINDLASS_SEED").map_or(1, |seed| seed.parse().unwrap());
+    eprintln!("WINDLASS_SEED={seed}");
+    StdRng::seed_from_u64(seed)
 }
 
 /// For [`eventually`].

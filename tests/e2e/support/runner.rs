@@ -6,35 +6,39 @@ use futures::future::LocalBoxFuture;
 use libtest_mimic::{Arguments, Trial};
 use tokio::{
     runtime::Runtime,
-    sync::{OnceCell, RwLock},
+    sync::{OnceCell, RwLock, Semaphore},
 };
 
 use super::World;
 
 /// Tests mostly wait, so more of them than there are cores can run at once.
 const THREADS: usize = 4;
+/// Large tests keep the cores busy, so they wait for the small ones, and few run at once.
+const LARGE_AT_ONCE: usize = 2;
 
 pub struct Test {
     pub name: String,
     pub alone: bool,
-    /// It needs a large download, so it runs only with `--include-ignored`.
+    /// It needs a large download or minutes of work, so it runs only with `--include-ignored`.
     pub large: bool,
     pub body: for<'a> fn(&'a World) -> LocalBoxFuture<'a, ()>,
 }
 
-/// Lists `async fn(&World)` tests: `tests![a, b; alone: c; large: d]`. One that is left out is
-/// dead code, which fails the lints.
+/// Lists `async fn(&World)` tests: `tests![a, b; alone: c; large: d; large_alone: e]`. One that
+/// is left out is dead code, which fails the lints.
 macro_rules! tests {
     (
         $($shared:ident),* $(,)?
         $(; alone: $($alone:ident),+ $(,)?)?
         $(; large: $($large:ident),+ $(,)?)?
+        $(; large_alone: $($large_alone:ident),+ $(,)?)?
     ) => {
         pub fn tests() -> Vec<$crate::support::Test> {
             vec![
                 $(tests!(@one $shared, false, false),)*
                 $($(tests!(@one $alone, true, false),)+)?
                 $($(tests!(@one $large, false, true),)+)?
+                $($(tests!(@one $large_alone, true, true),)+)?
             ]
         }
     };
@@ -53,6 +57,9 @@ struct Stage {
     runtime: Runtime,
     world: OnceCell<World>,
     turn: RwLock<()>,
+    /// Each small test holds it for reading.
+    small: RwLock<()>,
+    large: Semaphore,
 }
 
 pub fn run(mut tests: Vec<Test>) -> ExitCode {
@@ -63,9 +70,11 @@ pub fn run(mut tests: Vec<Test>) -> ExitCode {
         runtime: Runtime::new().unwrap(),
         world: OnceCell::new(),
         turn: RwLock::new(()),
+        small: RwLock::new(()),
+        large: Semaphore::new(LARGE_AT_ONCE),
     });
 
-    tests.sort_by_key(|test| test.alone);
+    tests.sort_by_key(|test| (test.alone, test.large));
     let trials = tests.into_iter().map(|test| {
         let (stage, large) = (stage.clone(), test.large);
         Trial::test(test.name.clone(), move || {
@@ -88,6 +97,12 @@ impl Stage {
             Err(self.turn.write().await)
         } else {
             Ok(self.turn.read().await)
+        };
+        let _place = if test.large {
+            drop(self.small.write().await);
+            Err(self.large.acquire().await.unwrap())
+        } else {
+            Ok(self.small.read().await)
         };
         if test.alone {
             // An earlier test may have failed with something stopped.

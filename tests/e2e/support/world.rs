@@ -2,9 +2,13 @@
 
 use std::{
     fs,
+    ops::Deref,
     path::{Path, PathBuf},
     process::Command,
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU32, Ordering},
+    },
 };
 
 use serde_json::{Value, json};
@@ -21,23 +25,61 @@ pub struct World {
     postgresql: OnceCell<(Postgres, Process)>,
     dir: PathBuf,
     names: AtomicU32,
+    log_flag: &'static str,
 }
+
+/// A cluster of one test's own, with no audit log and a reconciler that logs at info level.
+pub struct OwnWorld(World);
+
+/// A copy, so that a build during the run changes nothing that a test restarts.
+static BINARY: OnceLock<PathBuf> = OnceLock::new();
 
 /// The binary under test.
 pub fn windlass() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_windlass"))
+    Command::new(BINARY.get().unwrap())
+}
+
+impl OwnWorld {
+    pub async fn start() -> Self {
+        Self(World::start_with(false).await)
+    }
+}
+
+impl Deref for OwnWorld {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.0
+    }
+}
+
+impl Drop for OwnWorld {
+    fn drop(&mut self) {
+        self.reconciler.kill();
+        self.clear_away(std::thread::panicking());
+    }
 }
 
 impl World {
     pub(super) async fn start() -> Self {
+        Self::start_with(true).await
+    }
+
+    async fn start_with(traced: bool) -> Self {
         let dir = tempfile::Builder::new()
             .prefix("windlass-e2e-")
             .tempdir()
             .unwrap()
             .keep();
         fs::create_dir(dir.join("logs")).unwrap();
+        BINARY.get_or_init(|| {
+            let copy = dir.join("windlass");
+            fs::copy(env!("CARGO_BIN_EXE_windlass"), &copy).unwrap();
+            copy
+        });
+        let log_flag = if traced { "--log=trace" } else { "--log=info" };
         let options = ControlPlaneOptions {
-            audit: true,
+            audit: traced,
             ..ControlPlaneOptions::default()
         };
         let control_plane = ControlPlane::start(&dir.join("control-plane"), options)
@@ -48,7 +90,7 @@ impl World {
         rights::narrow(&client).await;
 
         let mut run = windlass();
-        run.args(["run", "--poll-interval=1h", "--log=trace"]);
+        run.args(["run", "--poll-interval=1h", log_flag]);
         run.env("KUBECONFIG", control_plane.reconciler_kubeconfig());
         Self {
             client,
@@ -57,6 +99,7 @@ impl World {
             postgresql: OnceCell::new(),
             dir,
             names: AtomicU32::new(0),
+            log_flag,
         }
     }
 
@@ -75,6 +118,11 @@ impl World {
             server.stop().await;
             Postgres::remove_data(&self.dir.join("postgresql")).unwrap();
         }
+        fs::remove_file(BINARY.get().unwrap()).unwrap();
+        self.clear_away(keep_files);
+    }
+
+    fn clear_away(&self, keep_files: bool) {
         self.control_plane
             .processes()
             .into_iter()
@@ -118,7 +166,7 @@ impl World {
         serve
             .arg("serve")
             .args(args)
-            .args(["--log=trace", "--listen"])
+            .args([self.log_flag, "--listen"])
             .arg(format!("unix://{}", socket.display()));
         let process = self.spawn(args[0], serve);
         let connect = async || Ok(tokio::net::UnixStream::connect(socket).await?);
