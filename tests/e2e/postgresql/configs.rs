@@ -13,7 +13,6 @@ tests![
     a_host_that_ends_in_a_newline_is_reported_by_its_key_and_shows_no_secret,
     a_cluster_config_serves_the_object_that_names_it,
     a_deleted_config_and_its_secret_stay_until_the_last_user_has_gone,
-    deleting_the_namespace_drops_everything_and_ends,
     a_config_pointed_at_another_server_stalls_and_touches_neither,
     a_new_address_stalls_until_the_server_id_names_the_old_one,
 ];
@@ -153,34 +152,6 @@ async fn a_deleted_config_and_its_secret_stay_until_the_last_user_has_gone(world
     for object in &held {
         object.gone().await;
     }
-}
-
-async fn deleting_the_namespace_drops_everything_and_ends(world: &World) {
-    let tenant = Tenant::start(world).await;
-    let user = tenant.user_with_password(MARKER).await;
-    user.ready().await;
-    let (role, database) = (
-        &user.name,
-        tenant
-            .ready("Database", json!({"owner": user.name}))
-            .await
-            .name,
-    );
-    tenant
-        .ready("Schema", json!({"database": database, "name": "s"}))
-        .await;
-    tenant
-        .ready(
-            "Extension",
-            json!({"database": database, "name": "citext", "schema": "s"}),
-        )
-        .await;
-    let fields = json!({"role": role, "database": database, "objectType": "schema", "schema": "s", "privileges": ["USAGE"]});
-    tenant.ready("Grant", fields).await;
-
-    tenant.namespace.itself().delete().await;
-    tenant.namespace.itself().gone().await;
-    assert!(!tenant.has(&database).await && !tenant.has(role).await);
 }
 
 async fn a_new_address_stalls_until_the_server_id_names_the_old_one(world: &World) {

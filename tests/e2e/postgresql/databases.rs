@@ -9,6 +9,7 @@ use crate::support::{World, ensure, eventually, tests};
 
 tests![
     a_database_made_by_hand_is_neither_taken_nor_dropped,
+    a_second_object_for_a_database_reports_the_first_and_leaves_it_alone,
     an_open_connection_holds_up_a_delete_until_force_is_asked_for,
     at_rest_no_kind_changes_the_server_or_writes_to_the_api,
     ; alone: a_delete_waits_for_a_stopped_server,
@@ -31,6 +32,28 @@ async fn a_database_made_by_hand_is_neither_taken_nor_dropped(world: &World) {
     database.gone().await;
     assert_eq!(tenant.sql(&name, "TABLE kept").await, "42");
     assert_eq!(tenant.changes(tenant.server), [""; 0]);
+}
+
+async fn a_second_object_for_a_database_reports_the_first_and_leaves_it_alone(world: &World) {
+    let tenant = Tenant::start(world).await;
+    let first = tenant
+        .ready("Database", json!({"connectionLimit": 5}))
+        .await;
+    let changes = tenant.changes(tenant.server);
+    for policy in ["Fail", "Adopt"] {
+        let fields = json!({"name": first.name, "connectionLimit": 9});
+        let spec = json!({"forProvider": fields, "adoptionPolicy": policy});
+        let second = tenant.apply("Database", spec).await;
+        let owner = format!("{}/{}", tenant.namespace.name, first.name);
+        second
+            .condition_saying("Stalled=True/AlreadyExists", &owner)
+            .await;
+        second.delete().await;
+        second.gone().await;
+    }
+    assert!(tenant.has(&first.name).await);
+    assert_eq!(tenant.changes(tenant.server), changes);
+    first.ready().await;
 }
 
 async fn an_open_connection_holds_up_a_delete_until_force_is_asked_for(world: &World) {

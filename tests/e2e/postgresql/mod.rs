@@ -4,7 +4,7 @@ mod configs;
 mod databases;
 mod grants;
 mod initial;
-mod tenant;
+pub mod tenant;
 mod users;
 
 pub fn tests() -> Vec<crate::support::Test> {

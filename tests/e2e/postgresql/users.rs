@@ -174,10 +174,14 @@ async fn a_user_costs_the_promised_writes_and_its_config_is_held_once(world: &Wo
     ];
     for secret in ["first", "second"] {
         let spec = json!({"writeConnectionSecretToRef": {"name": secret}});
-        tenant.apply("User", spec).await.ready().await;
+        let user = tenant.apply("User", spec).await;
+        user.ready().await;
+        expected.extend(["create secrets", "patch users"]);
+        // On a busy machine the create goes asynchronous, and the status says so meanwhile.
+        if user.has("AsyncOperation=True/Finished").await {
+            expected.push("patch users/status");
+        }
         expected.extend([
-            "create secrets",
-            "patch users",
             "create secrets",
             "patch secrets",
             "patch users",
