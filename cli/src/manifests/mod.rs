@@ -23,6 +23,7 @@ use outline::Outline;
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_OBJECTS: usize = 10_000;
 const MAX_SHOWN: usize = 20;
+const STDIN: &str = "-";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// One object, and where it was written.
@@ -74,6 +75,19 @@ impl Manifest {
             "" => "default",
             namespace => namespace,
         }
+    }
+
+    fn default_to(&mut self, namespace: &str) {
+        if let Some(Value::Object(metadata)) = self.object.get_mut("metadata")
+            && let own @ Value::Null = metadata.entry("namespace").or_insert(Value::Null)
+        {
+            *own = namespace.into();
+        }
+    }
+
+    /// The file, and the line at which the object starts.
+    pub fn place(&self) -> (&Path, usize) {
+        (&self.file, self.outline.line)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
@@ -163,15 +177,34 @@ impl fmt::Display for Problems {
 
 impl std::error::Error for Problems {}
 
+#[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// A directory that a search does not enter.
+    pub skipped: Option<&'a Path>,
+    /// For the objects that name none.
+    pub namespace: Option<&'a str>,
+    pub may_be_empty: bool,
+}
+
 /// Reads and checks the objects in files and directories, in order. A search does not enter
 /// `skipped`.
+#[cfg(any(feature = "dev", test))]
 pub fn read(paths: &[PathBuf], skipped: Option<&Path>) -> Result<Vec<Manifest>, Problems> {
+    let options = Options {
+        skipped,
+        ..Options::default()
+    };
+    read_with(paths, options)
+}
+
+/// Like [`read`]. The path `-` is standard input.
+pub fn read_with(paths: &[PathBuf], options: Options<'_>) -> Result<Vec<Manifest>, Problems> {
     let (mut manifests, mut problems) = (Vec::new(), Vec::new());
     let mut seen = HashSet::new();
-    let skipped = skipped.and_then(|dir| dir.canonicalize().ok());
+    let skipped = options.skipped.and_then(|dir| dir.canonicalize().ok());
     for file in paths
         .iter()
-        .flat_map(|path| files(path, skipped.as_deref()))
+        .flat_map(|path| files(path, skipped.as_deref(), options.may_be_empty))
     {
         let parsed = file.and_then(|file| {
             let is_new = seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone()));
@@ -191,12 +224,18 @@ pub fn read(paths: &[PathBuf], skipped: Option<&Path>) -> Result<Vec<Manifest>, 
         }
     }
 
-    if manifests.is_empty() && problems.is_empty() {
+    if manifests.is_empty() && problems.is_empty() && !options.may_be_empty {
         problems.extend(
             paths
                 .iter()
                 .map(|path| Problem::at_line(path, 0, "holds no object")),
         );
+    }
+
+    if let Some(namespace) = options.namespace {
+        for manifest in &mut manifests {
+            manifest.default_to(namespace);
+        }
     }
 
     let mut first_of = HashMap::new();
@@ -216,8 +255,8 @@ pub fn read(paths: &[PathBuf], skipped: Option<&Path>) -> Result<Vec<Manifest>, 
 }
 
 /// A file of any name, or the manifest files under a directory.
-fn files(path: &Path, skipped: Option<&Path>) -> Vec<Result<PathBuf, Problem>> {
-    if !path.is_dir() {
+fn files(path: &Path, skipped: Option<&Path>, may_be_empty: bool) -> Vec<Result<PathBuf, Problem>> {
+    if path == STDIN || !path.is_dir() {
         return vec![Ok(path.to_owned())];
     }
     let is_visible = |entry: &DirEntry| {
@@ -242,7 +281,7 @@ fn files(path: &Path, skipped: Option<&Path>) -> Vec<Result<PathBuf, Problem>> {
             Err(error) => Some(Err(Problem::at_line(path, 0, error.to_string()))),
         })
         .collect();
-    if files.is_empty() {
+    if files.is_empty() && !may_be_empty {
         return vec![Err(Problem::at_line(
             path,
             0,
@@ -254,7 +293,12 @@ fn files(path: &Path, skipped: Option<&Path>) -> Vec<Result<PathBuf, Problem>> {
 
 fn text(file: &Path) -> Result<String, Problem> {
     let mut bytes = Vec::new();
-    File::open(file)
+    let opened: std::io::Result<Box<dyn Read>> = if file == STDIN {
+        Ok(Box::new(std::io::stdin()))
+    } else {
+        File::open(file).map(|opened| Box::new(opened) as _)
+    };
+    opened
         .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Problem::at_line(file, 0, format!("cannot be read: {error}")))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

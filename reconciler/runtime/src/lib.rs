@@ -40,9 +40,11 @@ pub async fn run(
 ) -> Result<(), kube::Error> {
     let context = Context::new(cluster::Api::connect(config)?, options);
     let work = async {
-        while let Err(fault) = store::crds::install(&context, &crd::provider()).await {
-            warn!("{fault}; trying again");
-            tokio::time::sleep(INSTALL_RETRY).await;
+        for own in [crd::provider(), crd::preview::crd()] {
+            while let Err(fault) = store::crds::install(&context, &own).await {
+                warn!("{fault}; trying again");
+                tokio::time::sleep(INSTALL_RETRY).await;
+            }
         }
         cluster::watch::start(&context).await;
         info!("reconciling");

@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{Instrument, error, info_span};
 use windlass_core::{
     api::{ConfigKind, GROUP, Key},
+    preview,
     queue::{Next, Queue, Wake},
 };
 
@@ -37,7 +38,7 @@ impl Default for Scheduler {
 
 impl Scheduler {
     pub fn wake(&self, key: &Key, lane: Key, wake: Wake) {
-        self.queue.lock().wake(key, lane, wake);
+        self.queue.lock().wake(key, lane_of(key, lane), wake);
         self.changed.notify_one();
     }
 
@@ -75,6 +76,20 @@ pub async fn run(context: &Arc<Context>) {
     }
 }
 
+fn is_preview(key: &Key) -> bool {
+    &*key.group == GROUP && &*key.kind == preview::KIND
+}
+
+/// A namespace's Previews share a lane, so that many of them neither flood a provider nor hold up
+/// other work.
+fn lane_of(key: &Key, usual: Key) -> Key {
+    if is_preview(key) {
+        Key::new(GROUP, preview::KIND, &key.namespace, "")
+    } else {
+        usual
+    }
+}
+
 async fn run_one(context: Arc<Context>, key: Key) {
     let next = AssertUnwindSafe(reconcile(&context, &key))
         .catch_unwind()
@@ -83,7 +98,7 @@ async fn run_one(context: Arc<Context>, key: Key) {
             error!("the pass panicked; this is a bug in windlass");
             Next::Retry(Duration::ZERO)
         });
-    let (scheduler, lane) = (&context.scheduler, context.lane(&key));
+    let (scheduler, lane) = (&context.scheduler, lane_of(&key, context.lane(&key)));
     scheduler
         .queue
         .lock()
@@ -93,7 +108,9 @@ async fn run_one(context: Arc<Context>, key: Key) {
 
 async fn reconcile(context: &Arc<Context>, key: &Key) -> Next {
     let interests = Interests::new(context, key);
-    let next = if &*key.group == GROUP {
+    let next = if is_preview(key) {
+        Box::pin(controllers::preview::reconcile(context, key)).await
+    } else if &*key.group == GROUP {
         controllers::provider::reconcile(context, &interests, key).await
     } else if !context.kinds.is_synced(&key.group, &key.kind) {
         // A cold cache never means "gone". Everything is woken when the kind has been listed.
@@ -101,7 +118,7 @@ async fn reconcile(context: &Arc<Context>, key: &Key) -> Next {
     } else if ConfigKind::is_config(&key.kind) {
         controllers::config::reconcile(context, &interests, key).await
     } else {
-        pass::reconcile(context, &interests, key).await
+        Box::pin(pass::reconcile(context, &interests, key)).await
     };
     interests.commit();
     next

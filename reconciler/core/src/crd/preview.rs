@@ -1,1 +1,84 @@
 //! The CRD of `Preview`.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    Api, Crd, Names, Neighbours, age_column, assemble, column,
+    envelope::{self, name, object, root, text},
+};
+use crate::{
+    api::GROUP,
+    preview::{DEFAULT_LIFETIME_SECONDS, KIND, MAX_LIFETIME_SECONDS, PLURAL},
+    schema::{Kind, Schema, Shape},
+};
+
+pub fn crd() -> Crd {
+    let draft = json!({
+        "annotations": {
+            "type": "object", "additionalProperties": {"type": "string"},
+            "description": "Its annotations under windlass.io/. The record is always the live one.",
+        },
+        "spec": any_managed_spec(),
+    });
+    let spec = json!({
+        "group": name("The object's API group."),
+        "kind": text("The object's kind."),
+        "name": name("The object's name. It is in this namespace, and need not exist."),
+        "object": object("The object as it would be. Leave it out to ask about its deletion.", &["spec"], &draft),
+        "lifetimeSeconds": {
+            "type": "integer", "minimum": 1, "maximum": MAX_LIFETIME_SECONDS,
+            "description": format!("When the reconciler deletes this Preview; {DEFAULT_LIFETIME_SECONDS} unless set."),
+        },
+    });
+    let mut answer = any_object();
+    answer["description"] = "What would be done, with secrets masked.".into();
+    let schema = root(
+        "Asks what would happen to a managed object's resource. `windlass plan` makes and deletes these.",
+        &["group", "kind", "name"],
+        &spec,
+        json!({"answer": answer}),
+    );
+    let columns = [
+        column("Kind", "string", ".spec.kind", 0),
+        column("Object", "string", ".spec.name", 0),
+        column("Action", "string", ".status.answer.action", 0),
+        age_column(),
+    ];
+    let names = Names {
+        kind: KIND,
+        plural: PLURAL,
+        category: "windlass-preview",
+        namespaced: true,
+    };
+    let api = Api {
+        group: GROUP,
+        version: "v1",
+        neighbours: &Neighbours::default(),
+    };
+    assemble(api, names, &schema, &columns)
+}
+
+/// The real envelope, so that a Preview can hold no name or size that an object could not.
+fn any_managed_spec() -> Value {
+    const ANY: &str = r#"{"type": "object"}"#;
+    let kind = Kind {
+        name: String::new(),
+        plural: String::new(),
+        digest: String::new(),
+        inputs: Schema::parse(ANY).expect("a valid schema"),
+        outputs: Shape::parse(ANY).expect("a valid schema"),
+        secret_outputs: Vec::new(),
+        columns: Vec::new(),
+        keeps_state: true,
+        create_repeatable: false,
+        read_only: false,
+        settle_window: Duration::ZERO,
+    };
+    envelope::managed(&kind, any_object(), any_object(), any_object())["properties"]["spec"].take()
+}
+
+fn any_object() -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

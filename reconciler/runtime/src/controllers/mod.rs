@@ -1,6 +1,7 @@
-//! The passes of Providers and configs.
+//! The passes of Providers, configs and Previews.
 
 pub mod config;
+pub mod preview;
 pub mod provider;
 
 use std::{sync::Arc, time::Duration};

@@ -9,6 +9,7 @@ mod late;
 mod load;
 mod memory;
 mod orphan;
+pub mod preview;
 mod publish;
 mod references;
 mod report;
