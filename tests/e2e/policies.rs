@@ -1,3 +1,0 @@
-//! Tests.
-
-crate::support::tests![];
