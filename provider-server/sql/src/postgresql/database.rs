@@ -12,6 +12,7 @@ use windlass_sdk::{
 
 use super::config::APPLICATION_NAME;
 use super::inputs::{Config, DatabaseInputs};
+use super::listing;
 use super::mark::Mark;
 use super::names::{self, identifier, literal};
 use super::roles;
@@ -238,6 +239,8 @@ impl Kind for Database {
         let found = rows.into_iter().map(Outputs::from);
         let resources = found
             .filter(|database| names::check(&database.name).is_ok())
+            .filter(|database| database.name != "postgres")
+            .filter(|database| !listing::is_service_database(&database.name))
             .map(|database| Listed {
                 inputs: json!(database),
                 external_name: database.name,

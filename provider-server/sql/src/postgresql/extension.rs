@@ -3,17 +3,22 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use windlass_sdk::{
-    Code, Column, Kind, Observation, ObservationOf, Owner, Progress, Request, Result, Snapshot,
-    SnapshotOf, Validation,
+    Code, Column, Kind, Observation, ObservationOf, Owner, Page, Progress, Request, Result,
+    Snapshot, SnapshotOf, Validation,
 };
 
 use super::inputs::{Config, ExtensionInputs};
+use super::listing;
 use super::mark::Mark;
 use super::names::{self, InDatabase, identifier, literal};
 use super::servers::Servers;
 use super::session::Session;
 use super::{roles, schema};
 use crate::requests::{already_exists, checked_inputs, differs, missing, name_to_delete, refusal};
+
+/// Without the version, so that an upgrade by hand is not drift.
+const LISTED: &str = "SELECT extname::text AS name, nspname::text AS schema
+    FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname <> 'plpgsql'";
 
 pub struct Extension(pub Servers);
 
@@ -35,6 +40,7 @@ pub struct Outputs {
 impl Kind for Extension {
     const KIND: &'static str = "Extension";
     const PLURAL: &'static str = "extensions";
+    const LISTABLE: bool = true;
 
     type Config = Config;
     type Inputs = ExtensionInputs;
@@ -57,6 +63,10 @@ impl Kind for Extension {
         self.0
             .observe(request, self.id(request).map(|id| id.external_name()), look)
             .await
+    }
+
+    async fn list(&self, config: &Config, page_token: Option<&str>) -> Result<Page> {
+        listing::next_database(&self.0, config, page_token, LISTED).await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {

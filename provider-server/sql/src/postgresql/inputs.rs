@@ -76,6 +76,8 @@ pub struct UserInputs {
     pub name: Option<String>,
     /// The password, 1 to 1,024 bytes. If left out, one is generated for a role that can log in.
     pub password: Option<Secret>,
+    /// If false and no password is given, the role keeps the one that it has, or has none. Default: true.
+    pub generate_password: Option<bool>,
     /// Whether it can log in. Default: true.
     pub login: Option<bool>,
     /// How many sessions it may have at once. Default: -1, no limit.

@@ -5,6 +5,7 @@ mod database;
 mod extension;
 mod grant;
 mod inputs;
+mod listing;
 mod mark;
 mod names;
 mod roles;

@@ -3,17 +3,25 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use windlass_sdk::{
-    Column, Kind, Observation, ObservationOf, Owner, Progress, Request, Result, Snapshot,
+    Column, Kind, Observation, ObservationOf, Owner, Page, Progress, Request, Result, Snapshot,
     SnapshotOf, Validation,
 };
 
 use super::inputs::{Config, SchemaInputs};
+use super::listing;
 use super::mark::Mark;
 use super::names::{self, InDatabase, identifier};
 use super::roles;
 use super::servers::Servers;
 use super::session::Session;
 use crate::requests::{already_exists, checked_inputs, differs, missing, name_to_delete};
+
+/// Those that neither the server nor an extension made.
+const LISTED: &str = "SELECT nspname::text AS name, pg_get_userbyid(nspowner)::text AS owner
+    FROM pg_namespace n
+    WHERE nspname !~ '^pg_' AND nspname NOT IN ('public', 'information_schema')
+    AND NOT EXISTS (SELECT FROM pg_depend
+        WHERE classid = 'pg_namespace'::regclass AND objid = n.oid AND deptype = 'e')";
 
 pub struct Schema(pub Servers);
 
@@ -31,6 +39,7 @@ pub struct Outputs {
 impl Kind for Schema {
     const KIND: &'static str = "Schema";
     const PLURAL: &'static str = "schemas";
+    const LISTABLE: bool = true;
 
     type Config = Config;
     type Inputs = SchemaInputs;
@@ -52,6 +61,10 @@ impl Kind for Schema {
         self.0
             .observe(request, self.id(request).map(|id| id.external_name()), look)
             .await
+    }
+
+    async fn list(&self, config: &Config, page_token: Option<&str>) -> Result<Page> {
+        listing::next_database(&self.0, config, page_token, LISTED).await
     }
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {

@@ -81,10 +81,7 @@ async fn what_exists_is_not_taken_over_and_can_be_listed() {
             adoptions.push(format!("{name}: {:?}", adopted.drift().await));
         }
     }
-    assert_eq!(
-        adoptions,
-        ["legacy: []", r#"app: ["password"]"#, "team: []"]
-    );
+    assert_eq!(adoptions, ["legacy: []", "app: []", "team: []"]);
 }
 
 #[tokio::test]

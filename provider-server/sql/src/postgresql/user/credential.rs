@@ -29,12 +29,13 @@ pub enum Password {
     Current(Secret),
     /// It has to be set.
     Due,
-    /// The role is a group, with no password given.
+    /// None is given, and none is to be generated.
     Unneeded,
 }
 
 pub fn is_needed(inputs: &UserInputs) -> bool {
-    inputs.password.is_some() || inputs.login != Some(false)
+    inputs.password.is_some()
+        || (inputs.login != Some(false) && inputs.generate_password != Some(false))
 }
 
 pub async fn judge(

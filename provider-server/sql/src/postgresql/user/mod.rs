@@ -12,6 +12,7 @@ use windlass_sdk::{
 };
 
 use super::inputs::{Config, UserInputs};
+use super::listing;
 use super::mark::Mark;
 use super::names::{self, identifier, literal};
 use super::servers::Servers;
@@ -168,9 +169,15 @@ impl Kind for User {
             .map(|role| role.outputs)
             .filter(|role| role.name != config.username && !is_reserved(&role.name))
             .filter(|role| names::check(&role.name).is_ok())
-            .map(|role| Listed {
-                inputs: json!(role),
-                external_name: role.name,
+            .filter(|role| !listing::is_service_role(&role.name))
+            .map(|role| {
+                let mut inputs = json!(role);
+                // Its clients have a password that cannot be read back.
+                inputs["generatePassword"] = false.into();
+                Listed {
+                    inputs,
+                    external_name: role.name,
+                }
             });
         Ok(Page {
             resources: resources.collect(),
