@@ -1,116 +1,55 @@
 //! `windlass import`: manifests that adopt what already exists.
 
+mod config;
+mod endpoint;
+mod listing;
+mod names;
 mod objects;
 mod output;
 mod plugins;
+mod state;
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{Read, stdin},
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use windlass_terraform::{
-    Bridge, Options,
-    import::{Resource, StateFile},
-};
+use anyhow::Result;
+use clap::ArgGroup;
 
-use crate::terminal;
-use objects::{Names, Objects};
-use output::Destination;
-
-const MAX_STATE_BYTES: u64 = 512 << 20;
+use crate::{cluster, terminal};
 
 #[derive(clap::Args)]
+#[group(skip)]
+#[command(group(ArgGroup::new("source").required(true).args(["from_state", "endpoint"])))]
 pub struct Args {
-    /// A Terraform or OpenTofu state file, or `-` for standard input. It is only read.
-    #[arg(long, value_name = "FILE")]
-    from_state: PathBuf,
-
-    /// A plugin's program. Repeatable. Any other is taken from `.terraform`, where `init` put it.
-    #[arg(long = "plugin", value_name = "PATH")]
-    plugins: Vec<PathBuf>,
-
     /// The namespace of the objects.
-    #[arg(long, short, default_value = "default", value_parser = objects::namespace)]
+    #[arg(long, short, default_value = "default", value_parser = cluster::namespace)]
     namespace: String,
 
-    /// Write resources.yaml and secrets.yaml here, instead of both to standard output.
+    /// Start each name with this, to keep it apart from those of another import.
+    #[arg(long, value_parser = names::prefix)]
+    prefix: Option<String>,
+
+    /// Write resources.yaml, and secrets.yaml for a state, here instead of to standard output.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// A Terraform or OpenTofu state file, or `-` for standard input. It is only read.
+    #[arg(long, value_name = "FILE", conflicts_with = "listing")]
+    from_state: Option<PathBuf>,
+
+    /// A plugin's program. Repeatable. Any other is taken from `.terraform`, where `init` put it.
+    #[arg(long = "plugin", value_name = "PATH", conflicts_with = "endpoint")]
+    plugins: Vec<PathBuf>,
+
+    #[command(flatten, next_help_heading = "From a provider")]
+    listing: listing::Args,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    // Errors quote the state file's names and a plugin's words.
-    import(&args)
-        .await
-        .map_err(|error| anyhow!(terminal::lines(&format!("{error:#}"))))
-}
-
-async fn import(args: &Args) -> Result<ExitCode> {
-    let file = &args.from_state;
-    let state = read(file).with_context(|| format!("cannot import {}", file.display()))?;
-    let destination = Destination::choose(args.out.as_deref())?;
-    for (address, why) in &state.skipped {
-        terminal::note(&format!("skipped {address}: {why}"));
-    }
-    ensure!(
-        !state.resources.is_empty(),
-        "{} has no resource to adopt",
-        file.display()
-    );
-
-    let mut by_plugin: BTreeMap<&str, Vec<&Resource>> = BTreeMap::new();
-    for resource in &state.resources {
-        by_plugin
-            .entry(&resource.plugin)
-            .or_default()
-            .push(resource);
-    }
-    let (mut names, mut adopted) = (Names::default(), Vec::new());
-    for (source, resources) in by_plugin {
-        let program = plugins::find(source, &args.plugins, file)?;
-        let bridge = Bridge::start(Options::new(program)).await?;
-        for resource in resources {
-            match Objects::adopting(&bridge, resource, &args.namespace, &mut names).await {
-                Ok(objects) => adopted.push(objects),
-                Err(error) => terminal::note(&format!("error: {}: {error:#}", resource.address)),
-            }
-        }
-    }
-
-    if !adopted.is_empty() {
-        destination.write(&adopted)?;
-    }
-    output::summarize(&adopted, state.resources.len());
-    Ok(if adopted.len() == state.resources.len() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
-}
-
-fn read(path: &Path) -> Result<StateFile> {
-    let source: Box<dyn Read> = if path == "-" {
-        Box::new(stdin())
-    } else {
-        Box::new(File::open(path)?)
+    let is_whole = match &args.from_state {
+        Some(file) => state::import(file, &args).await,
+        None => listing::import(&args).await,
     };
-    let mut bytes = Vec::new();
-    let size = source.take(MAX_STATE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        size as u64 <= MAX_STATE_BYTES,
-        "it is larger than {} MiB",
-        MAX_STATE_BYTES >> 20
-    );
-    // A byte-order mark is removed, and selects UTF-16 if it says so.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(
-        !malformed,
-        "it is not UTF-8 text; use the file as Terraform wrote it"
-    );
-    Ok(StateFile::parse(&text)?)
+    // Errors quote a state file's names and a provider's words.
+    let is_whole = is_whole.map_err(|error| terminal::error(&error))?;
+    Ok(ExitCode::from(u8::from(!is_whole)))
 }

@@ -11,11 +11,19 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::objects::Objects;
 use crate::terminal;
 
 const RESOURCES: &str = "resources.yaml";
 const SECRETS: &str = "secrets.yaml";
+
+/// What adopts one resource.
+pub struct Objects {
+    /// The resource, as its user knows it.
+    pub origin: String,
+    pub object: Value,
+    pub secrets: Vec<Value>,
+    pub warnings: Vec<String>,
+}
 
 pub enum Destination<'a> {
     Directory(&'a Path),
@@ -23,10 +31,10 @@ pub enum Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    pub fn choose(dir: Option<&'a Path>) -> Result<Self> {
+    pub fn choose(dir: Option<&'a Path>, has_secrets: bool) -> Result<Self> {
         let Some(dir) = dir else {
             ensure!(
-                !stdout().is_terminal(),
+                !(has_secrets && stdout().is_terminal()),
                 "the manifests hold secrets, so they are not shown; add --out DIR, or redirect them"
             );
             return Ok(Self::Stdout);
@@ -44,15 +52,18 @@ impl<'a> Destination<'a> {
     pub fn write(&self, adopted: &[Objects]) -> Result<()> {
         let (mut resources, mut secrets) = (String::new(), String::new());
         for objects in adopted {
-            resources += &document(&objects.address, &objects.object)?;
+            resources += &document(&objects.origin, &objects.object)?;
             for secret in &objects.secrets {
-                secrets += &document(&objects.address, secret)?;
+                secrets += &document(&objects.origin, secret)?;
             }
         }
         let Self::Directory(dir) = self else {
             return Ok(stdout().write_all((secrets + &resources).as_bytes())?);
         };
         for (name, mode, text) in [(SECRETS, 0o600, secrets), (RESOURCES, 0o666, resources)] {
+            if text.is_empty() {
+                continue;
+            }
             let path = dir.join(name);
             fs::create_dir_all(dir)
                 .and_then(|()| {
@@ -72,36 +83,38 @@ impl<'a> Destination<'a> {
 fn document(address: &str, object: &Value) -> Result<String> {
     // YAML also ends a comment at line separators that are not control characters.
     let comment = terminal::line(address).replace(['\u{2028}', '\u{2029}'], " ");
-    Ok(format!(
-        "---\n# {comment}\n{}",
-        serde_saphyr::to_string(object)?
-    ))
+    let mut body = serde_saphyr::to_string(object)?;
+    if terminal::lines(&body) != body {
+        // JSON is YAML too, and can spell out what a terminal would act on.
+        body = terminal::json(&format!("{object:#}\n"));
+    }
+    Ok(format!("---\n# {comment}\n{body}"))
 }
 
 pub fn summarize(adopted: &[Objects], total: usize) {
-    let mut needs: BTreeMap<&str, (BTreeSet<&str>, BTreeSet<&str>)> = BTreeMap::new();
+    let mut kinds: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for objects in adopted {
         for warning in &objects.warnings {
-            terminal::note(&format!("warning: {}: {warning}", objects.address));
+            terminal::note(&format!("warning: {}: {warning}", objects.origin));
         }
-        let (kinds, configs) = needs.entry(&objects.group).or_default();
-        kinds.insert(&objects.kind);
-        configs.insert(objects.config.as_deref().unwrap_or("default"));
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|field| objects.object[field].as_str().unwrap_or_default());
+        let group = api_version.split('/').next().unwrap_or_default();
+        kinds.entry(group).or_default().insert(kind);
     }
     terminal::note(&format!(
         "Wrote manifests for {} of {total} resources.",
         adopted.len()
     ));
-    for (group, (kinds, configs)) in needs {
-        let [kinds, configs] = [kinds, configs].map(|names| Vec::from_iter(names).join(", "));
-        terminal::note(&format!("  {group}: kinds [{kinds}], configs [{configs}]"));
+    for (group, kinds) in kinds {
+        terminal::note(&format!(
+            "  {group}: kinds [{}]",
+            Vec::from_iter(kinds).join(", ")
+        ));
     }
     if !adopted.is_empty() {
         terminal::note(
-            "A state file has no provider blocks: write a ProviderConfig for each one that has settings.",
-        );
-        terminal::note(
-            "Keep the Secrets out of Git. Once the objects are Ready, take the resources out of Terraform with `state rm`.",
+            "Use `kubectl create`, not `apply`: it refuses a name that is taken, which --prefix avoids.",
         );
     }
 }

@@ -1,6 +1,7 @@
 //! `windlass import --from-state`, on state files that real `tofu` wrote.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     fs,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
@@ -16,6 +17,7 @@ use crate::support::{MARKER, Namespace, Object, World, tests, windlass};
 
 tests![
     a_state_file_is_adopted_with_no_change_and_its_generated_values,
+    provider_blocks_and_states_never_share_a_name,
     what_cannot_be_imported_is_named_with_its_remedy;
     large: aws_resources_are_adopted_with_no_change,
 ];
@@ -81,15 +83,15 @@ impl Project {
         let out = out.display();
         // The objects go first, as they may in a GitOps tool.
         let applied = world
-            .shell(&format!("kubectl apply -o json -f {out}/resources.yaml"))
+            .shell(&format!("kubectl create -o json -f {out}/resources.yaml"))
             .await;
         world
             .shell(&format!("kubectl create -f {out}/secrets.yaml"))
             .await;
 
         let mut objects = Vec::new();
-        let applied: Value = serde_json::from_str(&applied).unwrap();
-        for item in applied["items"].as_array().unwrap() {
+        for item in serde_json::Deserializer::from_str(&applied).into_iter::<Value>() {
+            let item = item.unwrap();
             let [api_version, kind, name] = [
                 &item["apiVersion"],
                 &item["kind"],
@@ -223,6 +225,65 @@ async fn a_state_file_is_adopted_with_no_change_and_its_generated_values(world: 
     assert!(replaced.len() == 30 && replaced.chars().all(char::is_alphanumeric));
 }
 
+async fn provider_blocks_and_states_never_share_a_name(world: &World) {
+    let config = json!({"resource": {"tls_private_key": {"k": {"algorithm": "ED25519"}}}});
+    let project = Project::applied(world, &["tls"], config, None).await;
+    let state = fs::read(project.dir.join("terraform.tfstate")).unwrap();
+    let mut state: Value = serde_json::from_slice(&state).unwrap();
+    let blocks = [
+        ("root", "", ""),
+        ("prod", "module.prod.", ""),
+        ("staging", "module.staging.", ""),
+        ("us_east", "", ".us_east"),
+        ("us-east", "", ".us-east"),
+        ("named", "", ".default"),
+    ];
+    let copies = blocks.map(|(name, module, alias)| {
+        let mut resource = state["resources"][0].clone();
+        resource["name"] = name.into();
+        resource["provider"] =
+            format!(r#"{module}provider["example.test/tests/tls"]{alias}"#).into();
+        resource
+    });
+    state["resources"] = json!(copies);
+
+    // By resource: the names of its object and its Secrets, and that of its config.
+    let names = async |state: &Value, options: &[&str]| {
+        fs::write(project.dir.join("edited"), state.to_string()).unwrap();
+        let output = project.import(&[&["edited"], options].concat()).await;
+        assert!(
+            stderr(&output).contains("kubectl create"),
+            "{}",
+            stderr(&output)
+        );
+        let mut names = BTreeMap::<String, BTreeSet<String>>::new();
+        for document in String::from_utf8(output.stdout)
+            .unwrap()
+            .split("---\n# ")
+            .skip(1)
+        {
+            let (address, text) = document.split_once('\n').unwrap();
+            let object: Value = serde_saphyr::from_str(text).unwrap();
+            let taken = names.entry(address.into()).or_default();
+            taken.insert(format!("{} {}", object["kind"], object["metadata"]["name"]));
+            if object["kind"] != "Secret" {
+                let config = object["spec"]["providerConfigRef"]["name"].as_str();
+                taken.insert(format!("config {}", config.unwrap_or("default")));
+            }
+        }
+        names
+    };
+    let plain = names(&state, &[]).await;
+    assert!(plain["tls_private_key.root"].contains("config default"));
+    assert!(plain["tls_private_key.prod"].contains("config prod"));
+    let prefixed = names(&state, &["--prefix", "eu"]).await;
+    let all: BTreeSet<_> = plain.values().chain(prefixed.values()).flatten().collect();
+    assert_eq!(all.len(), 2 * 3 * blocks.len(), "{all:?}");
+
+    state["resources"].as_array_mut().unwrap().reverse();
+    assert_eq!(names(&state, &[]).await, plain);
+}
+
 async fn what_cannot_be_imported_is_named_with_its_remedy(world: &World) {
     let config = json!({"resource": {"random_pet": {"a": {}, "b": {}}}});
     let project = Project::applied(world, &["random"], config, None).await;
@@ -243,6 +304,12 @@ async fn what_cannot_be_imported_is_named_with_its_remedy(world: &World) {
     );
     assert_eq!((manifests(&clean), &clean.stdout), (2, &saved.stdout));
 
+    let with_provider = |provider: &str| {
+        let mut state: Value = serde_json::from_str(&state).unwrap();
+        state["resources"][0]["provider"] = provider.into();
+        state.to_string()
+    };
+    fs::write(project.dir.join("terraform-provider-broken"), "").unwrap();
     for (text, written, says) in [
         (
             state.replacen("random_pet", "random_cat", 1),
@@ -254,10 +321,24 @@ async fn what_cannot_be_imported_is_named_with_its_remedy(world: &World) {
             0,
             "add --plugin",
         ),
+        // One plugin is missing, one is broken, and one resource is too old.
+        (
+            with_provider(r#"provider["example.test/tests/other"]"#),
+            1,
+            "for 1 of 2 resources",
+        ),
+        (
+            with_provider(r#"provider["example.test/tests/broken"]"#),
+            1,
+            "error: example.test/tests/broken",
+        ),
+        (with_provider("provider.random"), 1, "for 1 of 2 resources"),
         (state[..state.len() / 2].to_owned(), 0, "ends too early"),
     ] {
         fs::write(project.dir.join("odd"), text).unwrap();
-        let output = project.import(&["odd"]).await;
+        let output = project
+            .import(&["odd", "--plugin", "./terraform-provider-broken"])
+            .await;
         assert!(
             !output.status.success() && stderr(&output).contains(says),
             "{}",
