@@ -23,7 +23,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::Instant};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 use windlass_core::{
@@ -43,6 +43,8 @@ use crate::context::Context;
 /// Short, as a new CRD is not served for its first moments.
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const MAX_RETRY: Duration = Duration::from_secs(5);
+/// An API server that has just started forbids everything, until it has loaded its roles.
+const LASTING_REFUSAL: Duration = Duration::from_secs(30);
 
 /// Returns once Secrets, ConfigMaps and CRDs have been listed.
 pub async fn start(context: &Arc<Context>) {
@@ -198,7 +200,7 @@ fn stop_watching(context: &Context, resource: &ApiResource) {
     context.providers.recheck(context, &resource.group);
 }
 
-/// Feeds `handle` until `stop`, and calls `refused` for a list that is forbidden or not served.
+/// Feeds `handle` until `stop`, and calls `refused` for a list that stays forbidden or unserved.
 /// The receiver resolves when the first list has ended.
 pub(super) fn follow<K>(
     name: String,
@@ -215,6 +217,7 @@ where
     let watch = async move {
         let mut events = pin!(watcher(api, config));
         let (mut listed, mut delay) = (Some(listed), FIRST_RETRY);
+        let mut refused_since = None;
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => {
@@ -228,9 +231,12 @@ where
                     }
                 }
                 Err(error) => {
-                    if let watcher::Error::InitialListFailed(kube::Error::Api(status)) = &error
-                        && matches!(status.code, 403 | 404)
-                    {
+                    let is_refusal = matches!(
+                        &error,
+                        watcher::Error::InitialListFailed(kube::Error::Api(status)) if matches!(status.code, 403 | 404)
+                    );
+                    refused_since = is_refusal.then(|| refused_since.unwrap_or_else(Instant::now));
+                    if refused_since.is_some_and(|since| since.elapsed() >= LASTING_REFUSAL) {
                         refused();
                     }
                     if delay >= Duration::from_secs(1) {
