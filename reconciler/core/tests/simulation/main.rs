@@ -181,6 +181,7 @@ rules! {
     settle_before_deleting: SettleBeforeDeleting,
     settle_window: SettleWindow,
     count_from_last_landing: CountFromLastLanding,
+    read_is_as_old_as_its_pass: ReadIsAsOldAsItsPass,
     stray_create: StrayCreate,
     partial_state: PartialState,
     state_missing: StateMissing,

@@ -10,13 +10,14 @@ use windlass_core::{
 use crate::{
     checks::{Consent, Ledger, Truth},
     cluster::{Cluster, Object},
-    history::{Allowed, OBJECTS, Secrets, Style},
+    history::{Allowed, Millis, OBJECTS, Secrets, Style},
     provider::{Fields, Resource},
     world::World,
 };
 
 #[derive(Clone)]
 pub struct Backup {
+    taken: Millis,
     cluster: Cluster,
     ledgers: [Ledger; OBJECTS],
 }
@@ -255,6 +256,7 @@ impl World {
             .all(|live| live.annotation.is_some() || live.reported.is_none())
         {
             self.backup = Some(Backup {
+                taken: self.now,
                 cluster: self.cluster.clone(),
                 ledgers: self.ledgers.clone(),
             });
@@ -307,14 +309,18 @@ impl World {
                     .chain(annotated)
                     .max_by_key(|record| record.sequence);
                 let resource = &self.resources[position];
-                // An open create has a claim only on what it made.
+                // A record knows what was there before the backup, and what its open create made.
+                let is_older = resource.born <= backup.taken;
                 let made_it = |record: &Record| {
-                    record.operation.as_ref().map(|open| &open.id) == resource.made_by.as_ref()
+                    record
+                        .operation
+                        .as_ref()
+                        .is_some_and(|open| Some(&open.id) == resource.made_by.as_ref())
                 };
                 newest.is_some_and(|record| {
                     resource.is_held_by(record)
                         && !self.is_shadowed(resource)
-                        && (record.tenure != Tenure::None || made_it(record))
+                        && ((record.tenure != Tenure::None && is_older) || made_it(record))
                 })
             };
             if let [only] = (0..OBJECTS).filter(holds).collect::<Vec<_>>()[..] {

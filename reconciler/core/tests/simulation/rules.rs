@@ -35,6 +35,7 @@ pub enum Rule {
     SettleBeforeDeleting,
     SettleWindow,
     CountFromLastLanding,
+    ReadIsAsOldAsItsPass,
     StrayCreate,
     PartialState,
     StateMissing,
@@ -113,6 +114,7 @@ fn hide(rule: Rule, facts: &mut Facts, setup: &Setup) {
         ) if partial.external_name.is_some() => {
             (*no_effect, *partial) = (true, Snapshot::default());
         }
+        (Rule::ReadIsAsOldAsItsPass, ..) => facts.began = facts.now,
         (Rule::StateMissing, ..) => facts.stored.state_missing = false,
         (Rule::Policies, ..) => facts.spec.management_policies = Policies::default(),
         (Rule::DependencyFirst, ..) => facts.unmet = None,
