@@ -295,3 +295,27 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_default_namespace_counts_when_duplicates_are_looked_for() {
+    let dir = tempfile::tempdir().unwrap();
+    let paths = [dir.path().to_owned()];
+    let in_namespace = |namespace| {
+        let options = Options {
+            namespace: Some(namespace),
+            may_be_empty: true,
+            skipped: None,
+        };
+        read_with(&paths, options).map_err(|problems| problems.to_string())
+    };
+    assert!(in_namespace("shop").unwrap().is_empty());
+
+    let named = SECRET.replace("{name: a}", "{name: a, namespace: shop}");
+    fs::write(dir.path().join("a.yaml"), format!("{SECRET}---\n{named}")).unwrap();
+    let apart = in_namespace("other").unwrap();
+    assert_eq!(
+        [apart[0].namespace(), apart[1].namespace()],
+        ["other", "shop"]
+    );
+    assert!(in_namespace("shop").err().unwrap().contains("is also at"));
+}

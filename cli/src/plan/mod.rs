@@ -25,7 +25,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use windlass_core::api::{GROUP, annotation};
 use windlass_core::preview::{self, Answer, Effect, Fault};
 
-use crate::manifests::{self, Options};
+use crate::manifests::{self, Manifest, Options};
 use crate::{cluster, signals, terminal};
 use ask::Asker;
 use kinds::Kinds;
@@ -107,7 +107,7 @@ async fn plan(args: &Args) -> Result<Report> {
         )
     };
     let own_version = format!("{GROUP}/v1");
-    let versions = manifests.iter().chain(&base).map(|one| one.api_version());
+    let versions = manifests.iter().chain(&base).map(Manifest::api_version);
     let kinds = Kinds::discover(&client, versions.chain([&*own_version]).collect());
     let kinds = timeout_at(deadline, kinds).await.with_context(too_slow)??;
     let previews = kinds.get(&own_version, preview::KIND).context(
