@@ -60,34 +60,42 @@ pub struct Rendered {
 }
 
 /// The Secret that keeps an object's secret outputs. A provider may give one only once, so an object
-/// that exports them has such a Secret even if it asks for none.
+/// that exports them has such a Secret even if it asks for none. If that is the one `last_written`,
+/// it stays current, or a later export could take a former resource's values from it.
 pub fn connection_secret<'a>(
     spec: &'a ManagedSpec,
     owner: &Key,
+    last_written: Option<&str>,
 ) -> Option<Cow<'a, ConnectionSecretRef>> {
     if let Some(asked_for) = &spec.write_connection_secret_to_ref {
         return Some(Cow::Borrowed(asked_for));
     }
     // By the text, so that an expression with a typo in it loses no output.
     let reads_outputs = |export: &Export| export.expression.contains("outputs");
-    spec.exports.iter().any(reads_outputs).then(|| {
-        let name: String = owner.name.chars().take(40).collect();
-        let name = name.trim_end_matches(['.', '-']);
+    let is_needed = spec.exports.iter().any(reads_outputs);
+    if !is_needed && last_written.is_none() {
+        return None;
+    }
+    let name: String = owner.name.chars().take(40).collect();
+    let name = name.trim_end_matches(['.', '-']);
+    let name = format!("{name}-outputs-{}", json::digest(&owner.encode()));
+    (is_needed || last_written == Some(&name)).then(|| {
         Cow::Owned(ConnectionSecretRef {
-            name: format!("{name}-outputs-{}", json::digest(&owner.encode())),
+            name,
             ..ConnectionSecretRef::default()
         })
     })
 }
 
-/// `output_keys` are those that the provider writes to the connection Secret.
+/// `output_keys` are those that the provider writes to the Secret named `connection`.
 pub fn render(
     spec: &ManagedSpec,
     owner: &Key,
+    connection: Option<&str>,
     output_keys: &BTreeSet<&String>,
     scope: &Scope,
 ) -> Rendered {
-    let connection = connection_secret(spec, owner).map(|found| Target::Secret(found.name.clone()));
+    let connection = connection.map(|name| Target::Secret(name.to_owned()));
     let mut rendered = Rendered::default();
     for (position, export) in spec.exports.iter().enumerate() {
         let (target, key) = (export.target.key(owner), &export.key);
@@ -209,7 +217,13 @@ mod tests {
         let outputs = json!({"host": "db", "token": "hunter2"});
         scope.bind_secret_but("outputs", outputs, ["host".to_owned()].into());
         let token = "token".to_owned();
-        let found = render(&spec(exports), &key(), &[&token].into(), &scope);
+        let found = render(
+            &spec(exports),
+            &key(),
+            Some("login"),
+            &[&token].into(),
+            &scope,
+        );
         let targets = found.targets.iter();
         let targets =
             targets.map(|(target, found)| (target.key(&key()).to_string(), json!(found.keys)));
@@ -280,13 +294,17 @@ mod tests {
 
     #[test]
     fn outputs_have_a_secret_of_their_own_only_if_an_export_needs_one() {
-        let name = |expression: &str| {
+        let name = |expression: &str, last_written| {
             let mut spec = spec(&json!([{"secret": "a", "key": "k", "expression": expression}]));
-            assert_eq!(connection_secret(&spec, &key()).unwrap().name, "login");
+            let asked_for = connection_secret(&spec, &key(), last_written);
+            assert_eq!(asked_for.unwrap().name, "login");
             spec.write_connection_secret_to_ref = None;
-            connection_secret(&spec, &key()).map(|found| found.name.clone())
+            connection_secret(&spec, &key(), last_written).map(|found| found.name.clone())
         };
-        assert!(name("outputs.token +").unwrap().starts_with("a-outputs-"));
-        assert_eq!(name("self.metadata.name"), None);
+        let own = name("outputs.token +", None).unwrap();
+        assert!(own.starts_with("a-outputs-"));
+        assert_eq!(name("self.kind", None), None);
+        assert_eq!(name("self.kind", Some("login")), None);
+        assert_eq!(name("self.kind", Some(&own)).as_ref(), Some(&own));
     }
 }

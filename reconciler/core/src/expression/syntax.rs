@@ -10,6 +10,8 @@ pub const MAX_SOURCE_BYTES: usize = 16 << 10;
 const MAX_BRACKETS: usize = 32;
 /// `a + b + c` is a tree as deep as it is long.
 const MAX_CHAIN: usize = 250;
+/// Only malformed source can get the parser this deep, as it skips what it cannot place.
+const MAX_RECURSION: u16 = 300;
 
 pub(super) fn parse(source: &str) -> Result<IdedExpr, Error> {
     if source.len() > MAX_SOURCE_BYTES {
@@ -17,7 +19,7 @@ pub(super) fn parse(source: &str) -> Result<IdedExpr, Error> {
             "the expression is longer than the limit of {MAX_SOURCE_BYTES} bytes"
         )));
     }
-    let parser = Parser::new().max_recursion_depth(u16::MAX);
+    let parser = Parser::new().max_recursion_depth(MAX_RECURSION);
     parser.parse(&scan(source)?).map_err(|faults| {
         let first = faults.errors.first().map(|fault| {
             let (line, column) = fault.pos;
@@ -94,8 +96,14 @@ fn scan(source: &str) -> Result<String, Error> {
                 outer.push(std::mem::take(&mut level));
             }
             ")" | "]" | "}" => {
-                let closed = std::mem::replace(&mut level, outer.pop().unwrap_or_default());
+                let unopened = || Error::new("syntax error: a bracket closes that is not open");
+                let closed = std::mem::replace(&mut level, outer.pop().ok_or_else(unopened)?);
                 (level.inner, last) = (level.inner.max(closed.deepest), Last::Operand);
+            }
+            "," if before != Last::Operand || outer.is_empty() => {
+                return Err(Error::new(
+                    "syntax error: a comma must follow an item, inside brackets",
+                ));
             }
             "," => (level.operators, level.inner) = (0, 0),
             _ if is_operand => last = Last::Operand,

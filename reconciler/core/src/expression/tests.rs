@@ -282,6 +282,16 @@ fn the_largest_expressions_within_the_limits_run() {
 }
 
 #[test]
+fn malformed_source_cannot_get_past_the_limit_on_depth() {
+    for piece in [
+        "1+,", "1+)", "1,+", "a,.", "a,?a:", "a?a:a,", "[0],", "(a]", "a a",
+    ] {
+        let source = format!("({}1)", piece.repeat(16_000 / piece.len()));
+        assert_ne!(fault(&source), "no error", "{piece}");
+    }
+}
+
+#[test]
 fn a_panic_becomes_an_error() {
     let failed = isolated::<()>(|| std::panic::resume_unwind(Box::new(PASSWORD)));
     assert_eq!(

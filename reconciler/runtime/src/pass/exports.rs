@@ -50,8 +50,10 @@ impl Pass<'_> {
         if let Some(object) = observed.then(|| self.observed_self()).flatten() {
             scope.bind("self", object, false);
         }
+        let connection = self.connection_ref();
+        let connection = connection.as_ref().map(|wanted| wanted.name.as_str());
         // With an output lost, `has(outputs.x) ? outputs.x : ''` would blank the last copy of it.
-        if self.lost_outputs(stored).is_empty() {
+        if connection.is_none() || self.lost_outputs(stored).is_empty() {
             let text = |(key, value): (&String, &Vec<u8>)| {
                 Some((key.clone(), str::from_utf8(value).ok()?.to_owned()))
             };
@@ -63,7 +65,7 @@ impl Pass<'_> {
             );
         }
         let output_keys = self.declared_keys().chain(fresh.keys()).collect();
-        exports::render(&facts.spec, &facts.key, &output_keys, &scope)
+        exports::render(&facts.spec, &facts.key, connection, &output_keys, &scope)
     }
 
     /// The targets that may hold exports of this object.

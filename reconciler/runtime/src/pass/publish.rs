@@ -35,7 +35,9 @@ enum Known {
 
 impl Pass<'_> {
     pub(super) fn connection_ref(&self) -> Option<Cow<'_, ConnectionSecretRef>> {
-        exports::connection_secret(&self.facts.spec, &self.facts.key)
+        let last_written = self.previous.connection_secret.as_ref();
+        let last_written = last_written.map(|secret| secret.name.as_str());
+        exports::connection_secret(&self.facts.spec, &self.facts.key, last_written)
     }
 
     /// A Secret in the way stops the object before a create could return a value with nowhere to go.
