@@ -75,7 +75,7 @@ impl Policies {
         let changes = [Policy::Create, Policy::Update, Policy::Delete].into_iter();
         let lacking = changes.filter(|policy| !self.has(*policy));
         let names: Vec<_> = lacking.map(|policy| format!("{policy:?}")).collect();
-        names.join(" and ")
+        names.join(", ")
     }
 }
 

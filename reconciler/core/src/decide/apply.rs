@@ -189,9 +189,15 @@ impl Case<'_> {
         )?;
 
         let owned = self.record.tenure == Tenure::Owned;
-        let doubt = if self.record.restored {
+        let may_hide = self.config_may_hide(observation);
+        let doubt = if self.record.restored && may_hide {
+            Some(
+                "this object was restored, and the resource is absent since its config changed; \
+                 check where the config leads, or to create a new one",
+            )
+        } else if self.record.restored {
             Some("this object was restored and its resource is absent; to create a new one")
-        } else if self.config_may_hide(observation) {
+        } else if may_hide {
             Some(
                 "the resource is absent since its config changed; undo that, or to create a new one",
             )

@@ -161,17 +161,17 @@ impl Facts {
             !path.is_ok_and(|path| self.inputs.is_initial(&path))
         };
         // An observer has applied nothing, so only what it declares and can see can differ.
-        let is_visible = |change: &Change| {
+        let is_visible = |change: &&Change| {
             let field = change.field();
             !change.sensitive && field.is_some_and(|field| inputs.fields.contains_key(&field))
         };
         match (&observation.differences, self.only_observes()) {
             (Differences::Reported(changes), false) => changes.clone(),
             (Differences::Reported(changes), true) => {
-                changes.iter().cloned().filter(is_visible).collect()
+                changes.iter().filter(is_visible).cloned().collect()
             }
             (Differences::Compared(seen), true) => {
-                seen.iter().cloned().filter(is_enforced).collect()
+                seen.iter().filter(|c| is_enforced(c)).cloned().collect()
             }
             (Differences::Compared(seen), false) => {
                 let last = self.record().and_then(|record| record.applied.as_ref());

@@ -27,6 +27,7 @@ const MAX_STEPS: usize = 40;
 
 impl<'a> Pass<'a> {
     pub(super) async fn work(&mut self) -> Result<Verdict, Stop> {
+        self.protect_state().await?;
         let mut has_turn = false;
         for _ in 0..MAX_STEPS {
             self.facts.now = Timestamp::now();
@@ -61,6 +62,16 @@ impl<'a> Pass<'a> {
         let message =
             "the provider's answers keep changing, so the work does not end; check its log";
         Err(Problem::transient(Reason::ReconcileError, message).into())
+    }
+
+    async fn protect_state(&mut self) -> Result<(), Stop> {
+        if let (Some(secret), None) = (&self.state_secret, &self.facts.halt) {
+            let protected = state::protect(self.context, &self.facts.key, secret)
+                .await
+                .map_err(|error| Stop::from_write("protecting the state Secret", &error))?;
+            self.state_secret = protected.or(self.state_secret.take());
+        }
+        Ok(())
     }
 
     /// The switch counts from the moment that it is seen: in the middle of a pass, and while the

@@ -111,6 +111,22 @@ pub async fn write(
     context.patch_source(secret, patch, Some(owner)).await
 }
 
+/// Puts back a finalizer that a restore has dropped. `None` if there was nothing to do.
+pub async fn protect(
+    context: &Context,
+    owner: &Key,
+    secret: &Document,
+) -> Result<Option<Arc<Document>>, ApiError> {
+    let is_ours = secret.annotation(annotation::STATE_OF) == Some(&owner.encode());
+    let is_protected = secret.finalizers().iter().any(|name| name == FINALIZER);
+    if !is_ours || is_protected || secret.is_deleting() {
+        return Ok(None);
+    }
+    let patch = json!({"metadata": ownership(secret, Some(owner))});
+    let protected = context.patch_source(secret, patch, Some(owner)).await?;
+    Ok(Some(protected))
+}
+
 /// Keeps the state for a later adoption.
 pub async fn orphan(
     context: &Context,

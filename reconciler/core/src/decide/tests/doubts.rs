@@ -73,3 +73,14 @@ fn what_a_create_may_have_made_is_left_to_another_object_that_claims_it() {
     world.settle();
     assert!(world.released && world.sent.is_empty());
 }
+
+#[test]
+fn a_restore_does_not_hide_that_the_config_changed_too() {
+    let mut world = ready(Style::Repeatable);
+    world.resources.clear();
+    world.config = applied(&json!({"region": "b"}));
+    world.restore();
+    world.settle();
+    let message = world.message();
+    assert!(message.contains("restored") && message.contains("config changed"));
+}

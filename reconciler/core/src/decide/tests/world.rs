@@ -133,7 +133,7 @@ impl World {
     }
 
     pub fn allow(&mut self, policies: &str) {
-        let list = Vec::from_iter(policies.split(' '));
+        let list: Vec<_> = policies.split(' ').collect();
         self.spec.management_policies = serde_json::from_value(json!(list)).unwrap();
         self.generation += 1;
     }
