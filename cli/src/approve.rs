@@ -104,6 +104,11 @@ async fn read(api: &Api<DynamicObject>, key: &Key) -> Result<Value> {
 /// The plan that may be approved, and the message that offers it.
 fn waiting(object: &Value, wanted: Option<&str>) -> Result<(Plan, String)> {
     let report = Report::of(object);
+    ensure!(
+        !report.is_held_by_policy(),
+        "its plan waits for no approval: managementPolicies or observe-only mode holds it back; \
+         allow the change there first"
+    );
     let Some(plan) = report.plan else {
         ensure!(
             object["status"]["plan"].is_null(),
@@ -168,8 +173,17 @@ mod tests {
     #[test]
     fn only_the_current_plan_can_be_approved() {
         assert_eq!(waiting(&object(), Some("ab")).unwrap().0.id, "ab");
+        let drifted = json!([
+            {"type": "Ready", "status": "True", "observedGeneration": 2},
+            {"type": "Synced", "status": "False", "reason": "Drifted"},
+        ]);
         for (object, wanted, says) in [
             (object(), Some("cd"), "is ab, not cd"),
+            (
+                with("/status/conditions", drifted),
+                Some("ab"),
+                "waits for no approval",
+            ),
             (
                 with("/metadata/generation", json!(3)),
                 Some("ab"),

@@ -103,7 +103,7 @@ impl Feeds {
                 return Ok(graph);
             }
             for collection in graph.unread {
-                self.follow(collection);
+                self.follow(&collection);
             }
         }
     }
@@ -141,7 +141,7 @@ impl Feeds {
 
     fn add(&mut self, kind: Kind) {
         if kind.role != Role::Other {
-            self.follow(self.snapshot.collection(&kind, &self.snapshot.namespace));
+            self.follow(&self.snapshot.collection(&kind, &self.snapshot.namespace));
             self.snapshot.kinds.insert(kind);
         }
     }
@@ -165,11 +165,11 @@ impl Feeds {
         }
     }
 
-    fn follow(&mut self, collection: Collection) {
+    fn follow(&mut self, collection: &Collection) {
         if !self.started.insert(collection.clone()) {
             return;
         }
-        let Collection { kind, namespace } = &collection;
+        let Collection { kind, namespace } = collection;
         let feed = Feed {
             collection: collection.clone(),
             sender: self.sender.clone(),
@@ -213,6 +213,7 @@ impl Feed {
             let mut events = pin!(watcher(api.clone(), watcher::Config::default()));
             let (mut listed, mut has_failed) = (BTreeMap::new(), false);
             while !has_failed && let Some(event) = events.next().await {
+                let is_forbidden = event.as_ref().err().and_then(code) == Some(403);
                 let update = match event {
                     Ok(Event::Init) => continue,
                     Ok(Event::InitApply(object)) => {
@@ -228,13 +229,17 @@ impl Feed {
                             (Some(410), _) => continue,
                             // The kind has been removed, or is not served yet.
                             (Some(404), _) => Update::Listed(BTreeMap::new()),
-                            (Some(403), _) => Update::Failed(Fault::Forbidden),
+                            (Some(403), watcher::Error::InitialListFailed(_)) => {
+                                Update::Failed(Fault::Forbidden)
+                            }
+                            (Some(403), _) => {
+                                Update::Failed(Fault::Failed("you may not watch it".into()))
+                            }
                             _ => Update::Failed(Fault::Failed(error.to_string())),
                         }
                     }
                 };
                 turn.take();
-                let is_forbidden = matches!(update, Update::Failed(Fault::Forbidden));
                 let sent = self.sender.send(News::Of(self.collection.clone(), update));
                 if sent.is_err() || is_forbidden || !self.is_watching {
                     return;

@@ -8,13 +8,14 @@ use std::{
 
 use serde_json::Value;
 use windlass_core::{
-    api::{GROUP, Key, PROVIDER_KIND, ValueFrom},
+    api::{GROUP, Key, PROVIDER_KIND},
     graph::chain,
     problem::Reason,
-    references::{self, Dependency, Referent, Referents},
+    references::{self, Referent, Referents},
 };
 
 use super::{
+    needs::{Need, Via, needs},
     object::{Report, Spec, State},
     snapshot::{Collection, Fault, Lookup, Snapshot},
 };
@@ -26,19 +27,6 @@ pub struct Scope {
     /// Empty for every object.
     pub named: Vec<Key>,
     pub with_ready: bool,
-}
-
-/// How one object comes to need another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Via {
-    DependsOn,
-    ValuesFrom,
-    Secret,
-    Config,
-    Provider,
-    /// The other has to be deleted first.
-    Deletion,
 }
 
 pub struct Edge {
@@ -124,6 +112,15 @@ impl Graph {
             }
             graph.nodes.insert(key, node);
         }
+        for (source, keys) in builder.keys_read() {
+            let missing =
+                (graph.nodes.get_mut(&source)).filter(|node| node.report.state == State::Missing);
+            if let Some(node) = missing {
+                let keys = Vec::from_iter(keys).join(" and ");
+                node.report.message =
+                    format!("it does not exist; create it, with a value for {keys}");
+            }
+        }
         for (key, verdict) in verdicts {
             if let Some(node) = graph.nodes.get_mut(&key) {
                 node.report = verdict;
@@ -201,7 +198,7 @@ impl<'a> Builder<'a> {
         };
         node.report = own.report.clone();
         let is_waiting = own.is(Reason::WaitingForInput);
-        for (to, via, need) in needs(key, own) {
+        for (to, via, need) in needs(key, &own.spec, own.object, own.role) {
             let blocks = match self.snapshot.look_up(&to) {
                 Lookup::Found(_) if own.is(Reason::InvalidSpec) => self.leads_back(&to, key),
                 _ if !is_waiting => false,
@@ -248,6 +245,20 @@ impl<'a> Builder<'a> {
         let mut seen = BTreeSet::new();
         node.edges.retain(|edge| seen.insert(edge.to.clone()));
         node
+    }
+
+    /// By Secret or ConfigMap, the keys that objects cannot do without.
+    fn keys_read(&self) -> BTreeMap<Key, BTreeSet<&str>> {
+        let mut keys = BTreeMap::<_, BTreeSet<_>>::new();
+        for (owner, own) in &self.own {
+            let required = own.spec.values_from.iter().filter(|entry| !entry.optional);
+            for (source, reference) in required.filter_map(|entry| entry.source(owner)) {
+                if !reference.optional {
+                    keys.entry(source).or_default().insert(&*reference.key);
+                }
+            }
+        }
+        keys
     }
 
     fn report_on_other(&self, key: &Key) -> Report {
@@ -359,53 +370,4 @@ fn config_of(snapshot: &Snapshot, key: &Key, own: &Own) -> Option<Key> {
     let is_missed = |key: &&Key| own.report.message.contains(&format!("no {key}"));
     let found = choices.iter().find(exists);
     found.or_else(|| choices.iter().find(is_missed)).cloned()
-}
-
-/// What an object asks of another. An entry is given where the other's readiness may count.
-#[derive(Clone, Copy)]
-enum Need<'a> {
-    Dependency(&'a Dependency),
-    Value(Option<&'a ValueFrom>),
-    Optional(Option<&'a ValueFrom>),
-}
-
-fn needs<'a>(key: &Key, own: &'a Own) -> Vec<(Key, Via, Need<'a>)> {
-    let spec = &own.spec;
-    let mut needs: Vec<_> = (spec.depends_on.iter())
-        .map(|entry| {
-            (
-                entry.object.key(key),
-                Via::DependsOn,
-                Need::Dependency(entry),
-            )
-        })
-        .collect();
-    let declared: BTreeSet<Key> = needs.iter().map(|(to, ..)| to.clone()).collect();
-    for entry in &spec.values_from {
-        let (to, is_optional) = match (&entry.resource_ref, entry.source(key)) {
-            (Some(reference), _) => (reference.object.key(key), entry.optional),
-            (None, Some((source, reference))) => (source, entry.optional || reference.optional),
-            (None, None) => continue,
-        };
-        let implied = (own.role == Role::Managed && !declared.contains(&to)).then_some(entry);
-        let need = if is_optional {
-            Need::Optional(implied)
-        } else {
-            Need::Value(implied)
-        };
-        needs.push((to, Via::ValuesFrom, need));
-    }
-    // Supplied state is needed only until the adoption.
-    let state = (spec.adopt_state_from.as_ref())
-        .filter(|_| own.object["status"]["externalName"].is_null())
-        .map(|state| Key::secret(&key.namespace, &state.name));
-    let tls = (spec.tls.as_ref()).and_then(|tls| {
-        Some(Key::secret(
-            tls.secret_ref.namespace.as_ref()?,
-            &tls.secret_ref.name,
-        ))
-    });
-    let secrets = state.into_iter().chain(tls);
-    needs.extend(secrets.map(|to| (to, Via::Secret, Need::Value(None))));
-    needs
 }

@@ -24,7 +24,7 @@ pub fn render(graph: &Graph, is_pretty: bool) -> String {
         "ready": graph.is_ready(),
         "causes": causes,
         "objects": objects.collect::<Value>(),
-        "unreadableKinds": Vec::from_iter(graph.faults.keys()),
+        "unreadableKinds": graph.faults.keys().collect::<Vec<_>>(),
     });
     let text = if is_pretty {
         format!("{all:#}\n")

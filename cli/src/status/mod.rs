@@ -6,6 +6,7 @@
 mod feeds;
 mod graph;
 mod json;
+mod needs;
 mod object;
 mod snapshot;
 #[cfg(test)]

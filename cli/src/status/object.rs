@@ -5,6 +5,7 @@ use serde_json::Value;
 use windlass_core::{
     api::{ConfigKind, ConfigRef, Key, ProviderTls, StateRef, ValueFrom, annotation},
     plan::Plan,
+    problem::Reason,
     record::Record,
     references::Dependency,
     status::conditions::{self, Condition, READY, STALLED, SYNCED},
@@ -85,6 +86,11 @@ impl Report {
             deleting: !metadata["deletionTimestamp"].is_null(),
             ..report
         }
+    }
+
+    /// Its plan only shows what a policy holds back. An approval would lie in wait for that to change.
+    pub fn is_held_by_policy(&self) -> bool {
+        self.reason == Reason::Drifted.to_string()
     }
 
     pub fn is_ready(&self) -> bool {

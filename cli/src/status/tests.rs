@@ -127,7 +127,7 @@ fn a_missing_secret_leads_and_what_waits_for_it_follows() {
     assert_eq!(
         cluster.text(PIPE),
         "✗ Secret/admin  NotFound  (holds up 3)
-  it does not exist; create it, or correct the name
+  it does not exist; create it, with a value for k
   └─ ● ProviderConfig/default  WaitingForInput  (valuesFrom)
      ├─ ● Db/a  WaitingForInput  (its config)
      └─ ● Db/b  WaitingForInput  (its config; also waits for Db/a)
@@ -165,6 +165,13 @@ fn a_plan_is_shown_with_its_command_until_it_is_stale() {
         cluster.text(PIPE).starts_with(expected),
         "{}",
         cluster.text(PIPE)
+    );
+
+    cluster.put("Db/a", json!({}), "Drifted: zone differs")["status"]["plan"] = plan.clone();
+    let text = cluster.text(PIPE);
+    assert!(
+        text.contains("~ zone") && !text.contains("approve"),
+        "{text}"
     );
 
     let edited = cluster.put("Db/a", json!({}), trouble);
@@ -251,7 +258,8 @@ fn what_may_not_be_read_is_not_called_missing() {
 
 #[test]
 fn a_thousand_objects_fit_a_screen_however_they_are_related() {
-    let shapes: [fn(usize) -> (Value, &'static str); 5] = [
+    type Shape = fn(usize) -> (Value, &'static str);
+    let shapes: [Shape; 5] = [
         |_| (json!({}), ""),
         |_| (json!({}), "InvalidSpec: size is wrong"),
         |_| (reading("shared"), "WaitingForInput: no Secret"),

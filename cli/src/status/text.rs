@@ -11,7 +11,8 @@ use windlass_core::{
 };
 
 use super::{
-    graph::{Graph, Node, Scope, Via},
+    graph::{Graph, Node, Scope},
+    needs::Via,
     object::State,
     snapshot::Fault,
     tree::{Forest, Root},
@@ -146,8 +147,14 @@ impl Page<'_> {
             self.command(indent, command);
             rest = after.to_owned();
         }
-        if let Some((plan, command)) = node.report.plan.as_ref().zip(approve_command(key, node)) {
-            self.wrap(indent, indent, &format!("{rest}, approve this plan:"));
+        let command = approve_command(key, node);
+        if command.is_some() {
+            rest += ", approve this plan:";
+        }
+        if !rest.is_empty() {
+            self.wrap(indent, indent, &rest);
+        }
+        if let Some(plan) = &node.report.plan {
             let limit = if self.folds() {
                 MAX_CHANGES
             } else {
@@ -156,9 +163,9 @@ impl Page<'_> {
             for line in plan_lines(plan, limit) {
                 self.wrap(&format!("{indent}  "), &format!("{indent}      "), &line);
             }
+        }
+        if let Some(command) = command {
             self.command(indent, &terminal::line(&command));
-        } else if !rest.is_empty() {
-            self.wrap(indent, indent, &rest);
         }
     }
 
@@ -356,7 +363,8 @@ fn counted(count: usize, noun: &str) -> String {
 }
 
 pub fn approve_command(key: &Key, node: &Node) -> Option<String> {
-    let id = &node.report.plan.as_ref()?.id;
+    let plan = node.report.plan.as_ref();
+    let id = &plan.filter(|_| !node.report.is_held_by_policy())?.id;
     let [name, namespace, id] = [&node.name, &*key.namespace, id].map(quote);
     Some(format!(
         "windlass approve {name} -n {namespace} --plan {id}"

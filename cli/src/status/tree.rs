@@ -7,7 +7,10 @@ use std::{
 
 use windlass_core::api::Key;
 
-use super::graph::{Edge, Graph, Node, Via};
+use super::{
+    graph::{Edge, Graph, Node},
+    needs::Via,
+};
 
 pub struct Root<'a> {
     pub key: &'a Key,

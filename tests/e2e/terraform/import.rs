@@ -13,7 +13,7 @@ use windlass_devkit::{Moto, Tool, terraform_plugin};
 use windlass_terraform::registry::Platform;
 
 use super::bridge::{Bridge, Setup, Trail};
-use crate::support::{MARKER, Namespace, Object, World, tests, windlass};
+use crate::support::{MARKER, Namespace, Object, World, ensure, eventually, tests, windlass};
 
 tests![
     a_state_file_is_adopted_with_no_change_and_its_generated_values,
@@ -81,6 +81,15 @@ impl Project {
         assert!(!stderr(&output).contains("warning"), "{}", stderr(&output));
         let out = self.dir.join("out");
         let out = out.display();
+        // Discovery, which kubectl asks, learns of a new kind a moment after its Provider is Ready.
+        let trial = format!(
+            "kubectl create --dry-run=client -f {out}/resources.yaml 2>&1 && echo served; true"
+        );
+        eventually(async || {
+            let said = world.shell(&trial).await;
+            ensure(said.ends_with("served\n"), said)
+        })
+        .await;
         // The objects go first, as they may in a GitOps tool.
         let applied = world
             .shell(&format!("kubectl create -o json -f {out}/resources.yaml"))
