@@ -9,6 +9,7 @@ use crate::{
 
 tests![
     a_chain_comes_up_in_order_passes_changes_on_and_goes_in_reverse,
+    order_holds_across_an_object_that_orphans_its_resource,
     a_secret_output_of_another_provider_stays_secret,
     a_value_of_an_ordinary_object_flows_at_once,
     a_dependency_that_is_never_ready_is_awaited_by_a_check_of_its_own,
@@ -73,6 +74,29 @@ async fn a_chain_comes_up_in_order_passes_changes_on_and_goes_in_reverse(world: 
     assert_eq!(
         ["Bucket", "Server", "Ticket"].map(|kind| sandbox.files(kind).len()),
         [0, 0, 1]
+    );
+}
+
+async fn order_holds_across_an_object_that_orphans_its_resource(world: &World) {
+    let sandbox = Sandbox::start(world, &["Bucket", "Server", "Ticket"]).await;
+    let bucket = sandbox.apply("Bucket", "b", json!({})).await;
+    let [mut orphans, mut asks] = [after("Bucket", "b"), after("Server", "s")];
+    orphans["managementPolicies"] = json!(["Observe", "Create", "Update"]);
+    asks["approval"] = "Destroy".into();
+    let server = sandbox.apply("Server", "s", orphans).await;
+    let ticket = sandbox.apply("Ticket", "t", asks).await;
+    ticket.ready().await;
+
+    for object in [&ticket, &server, &bucket] {
+        object.delete().await;
+    }
+    server.condition_saying(IN_USE, "Ticket").await;
+    bucket.condition_saying(IN_USE, "Server").await;
+    ticket.patch(json!({"spec": {"approval": "Never"}})).await;
+    bucket.gone().await;
+    assert_eq!(
+        ["Bucket", "Server", "Ticket"].map(|kind| sandbox.files(kind).len()),
+        [0, 1, 0]
     );
 }
 
@@ -284,13 +308,21 @@ async fn a_config_takes_its_login_from_an_object_which_then_outlives_its_users(w
         .await;
     let spec = json!({"forProvider": {"createDatabase": true}, "writeConnectionSecretToRef": {"name": "login"}});
     let user = namespace.apply(API, "User", &owner, spec).await;
-    assert_eq!(
-        database.ready().await["status"]["atProvider"]["owner"],
-        owner
+    database.ready().await;
+    let query = format!(
+        "SELECT datdba::regrole::text FROM pg_database WHERE datname = '{}'",
+        database.name
     );
+    assert_eq!(tenant.sql("postgres", &query).await, owner);
 
     user.delete().await;
     user.condition_saying(IN_USE, "ProviderConfig").await;
+    let spec = json!({"providerConfigRef": {"name": "as-owner"}});
+    let late = namespace
+        .apply(API, "Database", &world.unique("db"), spec)
+        .await;
+    late.condition_saying(WAITING, "is being deleted").await;
+    late.delete().await;
     // As the deletion of a namespace would.
     namespace.secret("login").delete().await;
     config.delete().await;

@@ -196,7 +196,7 @@ pub fn in_use(dependants: &[Key]) -> Option<Problem> {
         .collect();
     names.extend((dependants.len() > MAX_NAMED).then(|| "others".to_owned()));
     let message = format!(
-        "its resource is deleted once nothing refers to it; delete these, or remove their references: {}",
+        "it stays while others refer to it; delete these, or remove their references: {}",
         names.join(", ")
     );
     (!names.is_empty()).then(|| Problem::new(Reason::InUse, message))

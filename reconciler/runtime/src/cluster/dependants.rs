@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use windlass_core::api::Key;
+use windlass_core::api::{ConfigKind, Key};
 
 use super::{Object, table::Change};
 
@@ -22,6 +22,14 @@ impl Dependants {
             .filter(counts)
             .take(limit)
             .collect()
+    }
+
+    pub(super) fn include_config(&self, key: &Key) -> bool {
+        let all = self.0.lock();
+        all.get(key)
+            .into_iter()
+            .flatten()
+            .any(|dependant| ConfigKind::is_config(&dependant.kind))
     }
 
     /// Follows an object's change.

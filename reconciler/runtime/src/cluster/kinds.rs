@@ -122,8 +122,10 @@ impl Watched {
             if let Some(resource) = freed {
                 context.announce(&Topic::Resource(resource), Some(&key));
             }
+            // A config may read the connection Secret of what it refers to.
+            let serves_config = context.dependants.include_config(&key);
             let config = |object: Option<Arc<Object>>| object?.stake.config.clone();
-            if ConfigKind::is_config(&key.kind) || config(old) != config(new) {
+            if ConfigKind::is_config(&key.kind) || serves_config || config(old) != config(new) {
                 context.holds.review();
             }
         }

@@ -10,7 +10,7 @@ use windlass_core::{
     inputs::Inputs,
     problem::{Problem, Reason},
     queue::Wake,
-    record::{Copies, Record, Recovered},
+    record::{Copies, Recovered},
     references,
     schema::Kind,
     status::Status,
@@ -55,6 +55,7 @@ impl<'a> Pass<'a> {
         let controls = controls.unwrap_or_default();
         let facts = Facts {
             now: Timestamp::now(),
+            began: Timestamp::now(),
             operation_id: String::new(),
             key: object.key.clone(),
             plural: object.plural.clone(),
@@ -99,6 +100,9 @@ impl<'a> Pass<'a> {
 
     pub(super) async fn load(&mut self) -> Result<(), Stop> {
         self.load_record().await?;
+        if self.facts.deleting && self.facts.halt.is_none() {
+            self.load_dependants()?;
+        }
         if self.facts.halt.is_none() {
             self.facts.target = match self.load_target().await {
                 Ok(target) => Ok(target),
@@ -237,19 +241,14 @@ impl<'a> Pass<'a> {
         let resolved = inputs::resolve(context, self.interests, &kind.inputs, declared, &referents);
         self.facts.inputs = resolved.await?.0;
 
-        if self.facts.deleting {
-            self.facts.dependants = self.dependants()?;
-        } else if let Some(unmet) = unmet {
-            // A value is missing most often because its object is not ready, which says more. And
-            // with nothing to look after, there is no need to ask the provider anything.
-            let holds_resource = self.facts.record().is_some_and(Record::holds_resource);
-            let problem = &mut self.facts.inputs.problem;
-            if problem.as_ref().map_or(!holds_resource, |known| {
-                known.reason == Reason::WaitingForInput
-            }) {
-                *problem = Some(unmet.clone());
-            }
-            self.facts.unmet = Some(unmet);
+        // A value is missing most often because its object is not ready, which says more.
+        if let (Some(unmet), Some(problem)) = (&unmet, &mut self.facts.inputs.problem)
+            && problem.reason == Reason::WaitingForInput
+        {
+            *problem = unmet.clone();
+        }
+        if !self.facts.deleting {
+            self.facts.unmet = unmet.or(self.unmet_by_config().await);
         }
         Ok(())
     }

@@ -4,10 +4,11 @@ use std::{collections::btree_map::Entry, sync::Arc};
 
 use serde_json::{Value, json};
 use windlass_core::{
-    api::{ConfigKind, GROUP, HOLD_FINALIZER, Key, PROVIDER_KIND},
+    api::{ConfigKind, ConfigSpec, GROUP, HOLD_FINALIZER, Key, PROVIDER_KIND, parse_spec},
     graph,
     problem::Problem,
     queue::Wake,
+    record::Record,
     references::{self, MAX_NAMED, ObjectRef, Referent, Referents},
 };
 
@@ -122,8 +123,33 @@ impl Pass<'_> {
         Some(references::cycle(&members))
     }
 
-    /// Those that have to go before this object's resource does.
-    pub(super) fn dependants(&self) -> Result<Option<Problem>, Stop> {
+    /// What the config refers to has to be ready too: a login that is about to go must make nothing.
+    pub(super) async fn unmet_by_config(&self) -> Option<Problem> {
+        let (config, _) = self
+            .config
+            .as_ref()
+            .filter(|(config, _)| !config.referents.is_empty())?;
+        let spec: ConfigSpec = parse_spec(&config.spec).ok()?;
+        let named = references::named(&spec.values_from, &[]).collect();
+        let referents = look_up(self.context, self.interests, config, named).await;
+        let unmet = referents.unmet(&config.key, &spec.values_from, &[])?;
+        Some(unmet.within(&config.key.to_string()))
+    }
+
+    /// An object that deletes nothing still waits for a config in use, which needs its values, and
+    /// for dependants that are being deleted, so that their order holds across it.
+    pub(super) fn load_dependants(&mut self) -> Result<(), Stop> {
+        let holds_resource = self.facts.record().is_some_and(Record::holds_resource);
+        if holds_resource && !self.facts.orphans() {
+            self.facts.dependants = self.dependants(|_| true)?;
+        } else {
+            self.facts.halt =
+                self.dependants(|dependant| dependant.deleting || !dependant.is_managed())?;
+        }
+        Ok(())
+    }
+
+    fn dependants(&self, matters: impl Fn(&Object) -> bool) -> Result<Option<Problem>, Stop> {
         let (context, key) = (self.context, &self.facts.key);
         // A cold cache never means that there are none.
         if context.kinds.is_warming_up() {
@@ -140,7 +166,7 @@ impl Pass<'_> {
                 // In a cycle that is being deleted, someone has to go first.
                 let waits_for_us =
                     || graph::chain(key, dependant, |key| self.referents_of(key)).is_some();
-                needs_us && !(object.deleting && waits_for_us())
+                needs_us && matters(&object) && !(object.deleting && waits_for_us())
             })
         };
         Ok(references::in_use(&context.dependants.of(
