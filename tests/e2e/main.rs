@@ -1,7 +1,7 @@
 //! End-to-end tests: the real binary, one shared control plane, and real servers.
 //!
 //! Tests run side by side, each in a namespace of its own. One that stops a shared process is
-//! listed as `alone`, and runs with no other. One that needs a large Terraform plugin is listed as
+//! listed as `alone`, and runs with no other. One that is long or needs a large plugin is listed as
 //! `large`, and runs only with `--include-ignored`.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
