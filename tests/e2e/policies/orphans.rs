@@ -10,6 +10,7 @@ use crate::{
 tests![
     state_is_kept_with_the_provider_down_and_another_object_adopts_with_it,
     a_namesake_stops_before_it_would_overwrite_orphaned_state,
+    state_that_is_out_of_date_gives_a_namesake_no_ownership,
     an_orphaned_role_is_adopted_again_with_a_password_that_works,
 ];
 
@@ -92,6 +93,28 @@ async fn a_namesake_stops_before_it_would_overwrite_orphaned_state(world: &World
     world.shell(message.rsplit_once("run: ").unwrap().1).await;
     assert_ne!(ticket.ready().await["status"]["externalName"], name);
     assert_eq!(sandbox.files("Ticket").len(), 2);
+}
+
+async fn state_that_is_out_of_date_gives_a_namesake_no_ownership(world: &World) {
+    let sandbox = Sandbox::start(world, &["Ticket"]).await;
+    let spec = json!({"approval": "Never", "forProvider": {"zone": "a"}});
+    let ticket = sandbox.apply("Ticket", "t", spec).await;
+    ticket.ready().await;
+    let state = state_secret(&sandbox.namespace).await;
+    let old = state.get().await["data"].clone();
+    ticket.set(json!({"zone": "b"})).await;
+    ticket.ready().await;
+    state.patch(json!({"data": old})).await;
+    ticket.condition("Stalled=True/StateMissing").await;
+
+    super::allow(&ticket, &KEEP).await;
+    ticket.delete().await;
+    ticket.gone().await;
+    assert_eq!(state.get().await["metadata"]["finalizers"], Value::Null);
+    sandbox.apply("Ticket", "t", json!({})).await;
+    ticket
+        .condition_saying("Stalled=True/StateMissing", "orphaned")
+        .await;
 }
 
 async fn an_orphaned_role_is_adopted_again_with_a_password_that_works(world: &World) {

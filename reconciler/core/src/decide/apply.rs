@@ -144,6 +144,7 @@ impl Case<'_> {
             restored: false,
             succession: None,
             approvals: self.record.approvals + u32::from(approved),
+            hidden: self.facts.hidden_paths().cloned().collect(),
             ..self.bound(observation)
         };
         let returned = observation.snapshot.state.as_ref();
@@ -232,6 +233,7 @@ impl Case<'_> {
         let changes = self.facts.differences(&self.target.kind, observation);
         if changes.is_empty() && !self.record.unfinished {
             self.remember_inputs()?;
+            self.lapse_approval()?;
             return Ok(Step::Finish(Verdict::InSync {
                 not_ready: observation.not_ready.clone(),
             }));

@@ -117,10 +117,15 @@ impl Facts {
         self.ended.as_ref()?.problem.as_ref()
     }
 
+    /// The unmarked fields that a Secret has filled, for this object or for an earlier namesake.
+    pub(super) fn hidden_paths(&self) -> impl Iterator<Item = &String> {
+        let records = self.record().into_iter().chain(self.stored.left_behind());
+        records.flat_map(|record| &record.hidden)
+    }
+
     /// The paths whose values must not be shown, beyond those that the schema marks.
     pub fn secret_paths(&self) -> Vec<Path> {
-        let hidden = self.record().into_iter().flat_map(|record| &record.hidden);
-        hidden
+        self.hidden_paths()
             .chain(self.inputs.fingerprint.secrets.keys())
             .filter_map(|path| path.parse().ok())
             .collect()

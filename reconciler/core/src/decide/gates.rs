@@ -5,6 +5,7 @@ use crate::{
     answer::Observation,
     api::{AdoptionPolicy, Approval, annotation},
     diff::Change,
+    json,
     plan::{Action, Plan},
     problem::{Problem, Reason},
     record::{Record, Tenure},
@@ -55,6 +56,26 @@ impl Case<'_> {
 
     pub(super) fn is_approved(self, plan: &Plan) -> bool {
         self.facts.approved_plan.as_ref() == Some(&plan.id)
+    }
+
+    /// With nothing to change, an approval is void, or the same edit would use it months later. That
+    /// of a delete stays: a manifest that is removed cannot carry it, so it has to come first.
+    pub(super) fn lapse_approval(self) -> Decision<()> {
+        // The annotation may hold any text, of any length.
+        let lapsed = self.facts.approved_plan.as_ref().map(json::digest);
+        if lapsed.is_none()
+            || lapsed == self.record.lapsed
+            || self.target.observe_only
+            || self.is_approved(&self.plan(Action::Delete, &[]))
+        {
+            return Ok(());
+        }
+        Err(Store::of(Record {
+            approvals: self.record.approvals + 1,
+            lapsed,
+            ..self.record.successor()
+        })
+        .into())
     }
 
     pub(super) fn approve_command(self, plan: &Plan) -> String {

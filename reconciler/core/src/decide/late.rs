@@ -25,6 +25,10 @@ impl Facts {
         {
             return Vec::new();
         }
+        if self.claimant.is_some() {
+            // Only the owner knows which fields a Secret has filled.
+            return Vec::new();
+        }
         let (inputs, secret_paths) = (&self.inputs, self.secret_paths());
         let has_other_author = |field: &str| {
             inputs.initial.contains_key(field) || inputs.fingerprint.sourced.contains_key(field)

@@ -30,7 +30,7 @@ pub struct Change {
     /// The values are left out because they are secret.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sensitive: bool,
-    /// For the provider, when `path` happened to hold a secret and was redacted.
+    /// For the provider, when `path` was redacted or cut short.
     #[serde(skip)]
     pub true_path: Option<String>,
 }
@@ -46,7 +46,8 @@ impl Change {
         });
         let show = |value: Option<Value>| value.filter(|_| !is_hidden).map(|v| redactor.value(v));
         let sensitive = is_hidden && !self.path.is_empty();
-        let path = redactor.message(&self.path);
+        let outermost = outermost_secret(&self.path, kind, secret_paths);
+        let path = redactor.message(outermost.as_ref().unwrap_or(&self.path));
         Self {
             true_path: Some(self.path).filter(|real| *real != path),
             path,
@@ -73,11 +74,36 @@ impl Change {
     }
 }
 
+/// The secret value that `path` leads into, whose keys are as secret as the rest of it.
+fn outermost_secret(path: &str, kind: &Kind, secret_paths: &[Path]) -> Option<String> {
+    let path: Path = path.parse().ok()?;
+    let is_secret = |outer: &Path| {
+        let shapes = [&kind.inputs.shape, &kind.outputs];
+        secret_paths.contains(outer)
+            || shapes
+                .iter()
+                .any(|root| root.at(outer).is_some_and(|shape| shape.sensitive))
+    };
+    (1..path.0.len())
+        .map(|length| Path(path.0[..length].to_vec()))
+        .find(is_secret)
+        .map(|outer| outer.to_string())
+}
+
+/// Shows the changes inside one secret value as one.
+pub fn distinct<'a>(
+    changes: impl IntoIterator<Item = &'a Change>,
+) -> impl Iterator<Item = &'a Change> {
+    let mut shown = BTreeSet::new();
+    changes
+        .into_iter()
+        .filter(move |change| !change.sensitive || shown.insert(&change.path))
+}
+
 /// The paths of `changes`, or their reasons, for a message.
 pub fn list_paths<'a>(changes: impl IntoIterator<Item = &'a Change>) -> String {
     const SHOWN: usize = 8;
-    let paths: Vec<&str> = changes
-        .into_iter()
+    let paths: Vec<&str> = distinct(changes)
         .map(|change| change.reason.as_deref().unwrap_or(&change.path))
         .collect();
     match paths.split_at_checked(SHOWN) {

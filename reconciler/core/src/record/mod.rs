@@ -51,9 +51,12 @@ pub struct Record {
     /// Reads may lag until then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub settles_at: Option<Timestamp>,
-    /// How many approvals were used. It is part of a plan's id, so none is used twice.
+    /// How many approvals were used or have lapsed. It is part of a plan's id, so none is used twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approvals: u32,
+    /// The approval that `approvals` has already been raised to void.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lapsed: Option<String>,
     /// A change may have stopped half way, so an update is owed even if nothing differs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unfinished: bool,
@@ -226,6 +229,7 @@ impl Record {
             applied: None,
             settles_at: None,
             approvals: 0,
+            lapsed: None,
             unfinished: false,
             resent: false,
             restored: false,
@@ -323,7 +327,7 @@ mod tests {
             r#""quietAt":"2026-01-01T00:00:10Z","inputs":{},"token":"t","#,
             r#""resent":true,"uncertain":true,"failed":true,"approved":true},"#,
             r#""applied":{"fields":{"size":"f"},"sourced":{"size":"d"},"secrets":{"password":"v"},"initial":"i"},"#,
-            r#""settlesAt":"2026-01-01T00:00:00Z","approvals":1,"unfinished":true,"resent":true,"#,
+            r#""settlesAt":"2026-01-01T00:00:00Z","approvals":1,"lapsed":"p","unfinished":true,"resent":true,"#,
             r#""restored":true,"succession":{"name":"m","allowed":"a"},"hidden":["zone"],"orphaned":true}"#,
         );
         assert_eq!(Record::decode(text).unwrap().encode(), text);

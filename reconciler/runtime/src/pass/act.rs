@@ -17,7 +17,7 @@ use windlass_core::{
 
 use super::{Pass, Stop};
 use crate::{
-    cluster::{ApiError, Reservation, ResourceId, Stake, Topic},
+    cluster::{ApiError, Document, Reservation, ResourceId, Stake, Topic},
     provider::{self, Calls},
     store::{events, holds, metadata, state},
 };
@@ -262,20 +262,35 @@ impl<'a> Pass<'a> {
     }
 
     async fn release(&mut self) -> Result<(), Stop> {
-        // State that is not this object's own is not its to remove.
-        let is_ours = self.facts.halt.is_none() && !self.facts.stored.state_missing;
-        if let Some(secret) = self.state_secret.as_ref().filter(|_| is_ours) {
-            let (context, key) = (self.context, &self.facts.key);
-            let done = match self.facts.record() {
-                Some(record) if self.facts.orphans() && self.facts.state.is_some() => {
-                    state::orphan(context, key, secret, record).await
-                }
-                _ => state::remove(context, key, secret).await,
-            };
-            done.map_err(|error| Stop::from_write("releasing the state Secret", &error))?;
+        if let (Some(secret), None) = (&self.state_secret, &self.facts.halt) {
+            self.release_state(secret)
+                .await
+                .map_err(|error| Stop::from_write("releasing the state Secret", &error))?;
         }
         let released = metadata::set_finalizer(self.context, &self.object, FINALIZER, false).await;
         released.map_err(|error| Stop::from_write("removing the finalizer", &error))
+    }
+
+    async fn release_state(&self, secret: &Document) -> Result<(), ApiError> {
+        let (context, facts) = (self.context, &self.facts);
+        let own = facts.record().cloned();
+        let record = if facts.stored.state_missing {
+            // State that is not this object's own is not its to touch. Its own, though out of date,
+            // must not hand an orphaned resource to a namesake.
+            let stored = state::read(secret)
+                .record
+                .and_then(|text| Record::decode(text).ok());
+            match stored.zip(own) {
+                Some((old, own)) if facts.orphans() && old.lineage == own.lineage => Some(old),
+                _ => return Ok(()),
+            }
+        } else {
+            own
+        };
+        match record.filter(|_| facts.orphans() && facts.state.is_some()) {
+            Some(record) => state::orphan(context, &facts.key, secret, &record).await,
+            None => state::remove(context, &facts.key, secret).await,
+        }
     }
 
     /// Claims what `record` newly lays claim to. If another object was faster, that becomes a fact

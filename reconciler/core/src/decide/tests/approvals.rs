@@ -257,3 +257,46 @@ fn a_replacement_with_a_reason_leads_with_it_and_always_waits() {
     );
     assert_eq!(world.sent, []);
 }
+
+#[test]
+fn an_approval_that_was_never_used_lapses_with_the_undo_at_the_cost_of_one_write() {
+    for was_seen in [false, true] {
+        let mut world = ready(Style::Named);
+        world.edit("zone", json!("b"));
+        world.settle();
+        world.approve();
+        if was_seen {
+            world.bend = |facts| facts.unmet = Some(Problem::waiting("not yet"));
+            world.settle();
+            world.bend = |_| {};
+        }
+        world.edit("zone", json!("a"));
+        world.settle();
+        let writes = world.writes;
+        world.settle();
+        assert_eq!(world.writes, writes);
+
+        world.edit("zone", json!("b"));
+        world.settle();
+        assert_eq!(
+            (&*world.condition("Stalled"), world.sent.len()),
+            ("True/AwaitingApproval", 0)
+        );
+        world.approve();
+        world.settle();
+        assert_eq!(world.sent, [Delete, Create]);
+    }
+}
+
+#[test]
+fn a_delete_can_be_approved_before_the_object_is_deleted() {
+    let mut world = ready(Style::Named);
+    (world.spec.approval, world.deleting) = (Approval::Destroy, true);
+    world.settle();
+    world.approve();
+    for deleting in [false, true] {
+        world.deleting = deleting;
+        world.settle();
+    }
+    assert!(world.released && world.resources.is_empty());
+}

@@ -39,9 +39,10 @@ fn filled_fields_cause_no_update_and_are_not_filled_twice() {
 
 #[test]
 fn a_field_is_left_alone_without_the_policy_or_when_something_else_sets_it() {
-    let cases: [Event; 6] = [
+    let cases: [Event; 7] = [
         |world| world.allow("Observe Create Update Delete"),
         |world| world.bend = observe_only,
+        |world| world.bend = |facts| facts.claimant = Some(crate::testing::key()),
         |world| world.edit("labels", json!({"b": "2"})),
         |world| world.edit_initial("labels", json!({"b": "2"})),
         |world| {

@@ -125,3 +125,17 @@ fn an_object_restored_after_it_orphaned_its_resource_takes_its_state_back() {
     let (record, state) = world.state.unwrap();
     assert!(state.is_some() && !Record::decode(&record).unwrap().orphaned);
 }
+
+#[test]
+fn a_field_that_a_secret_filled_stays_hidden_from_a_namesake() {
+    let mut world = namesake();
+    let (stored, _) = world.state.as_mut().unwrap();
+    let mut record = Record::decode(stored).unwrap();
+    record.hidden.insert("labels.key".into());
+    *stored = record.encode();
+    world.spec.external_name = Some("random1".into());
+    world.spec.adoption_policy = AdoptionPolicy::Adopt;
+    assert_eq!(world.observed().secret_paths().len(), 1);
+    world.settle();
+    assert_eq!(world.record().hidden, record.hidden);
+}
