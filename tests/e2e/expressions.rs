@@ -18,6 +18,8 @@ tests![
     nothing_of_another_is_overwritten_and_no_secret_goes_to_a_config_map,
     nothing_is_exported_of_a_resource_that_is_not_the_objects_own,
     an_export_of_an_output_that_comes_once_is_never_blanked,
+    a_connection_secret_that_is_used_again_has_the_newest_outputs,
+    a_masked_value_is_neither_exported_nor_referenced,
 ];
 
 const NOT_READY: &str = "Ready=False/Unavailable";
@@ -96,6 +98,11 @@ async fn one_secret_holds_a_dsn_that_logs_in_and_a_bucket_name(world: &World) {
     assert_eq!(app.values().await["BUCKET"], *external_name);
     let config_map = namespace.object("v1", "ConfigMap", "app").get().await;
     assert_eq!(config_map["data"], json!({"user": name}));
+
+    // The provider marks the host plain, but the config has it from a Secret.
+    set_exports(&user, &[to_config_map("app", "host", "outputs.host")]).await;
+    user.condition_saying(NOT_READY, "cannot go to a ConfigMap")
+        .await;
 }
 
 async fn a_policy_embeds_the_ids_of_two_other_objects(world: &World) {
@@ -381,4 +388,89 @@ async fn an_export_of_an_output_that_comes_once_is_never_blanked(world: &World) 
     sandbox.namespace.secret(keeper).delete().await;
     server.condition_saying(NOT_READY, "lacks [key]").await;
     holds(&app, json!({"key": format!("2{MARKER}")})).await;
+}
+
+async fn a_connection_secret_that_is_used_again_has_the_newest_outputs(world: &World) {
+    let sandbox = Sandbox::unregistered(world, &["Server"]).await;
+    sandbox.tap.get_schema.rewrite(|_, schema| {
+        schema.secret_outputs = vec![SecretOutput {
+            key: "key".into(),
+            ..SecretOutput::default()
+        }];
+    });
+    sandbox.register(world, json!({})).await.ready().await;
+    let mut creates = 0;
+    sandbox.tap.create.rewrite(move |_, answer| {
+        if let Some(outcome::Result::Done(done)) = &mut answer.outcome.as_mut().unwrap().result {
+            creates += 1;
+            let outputs = &mut done.snapshot.as_mut().unwrap().secret_outputs;
+            outputs.insert("key".into(), format!("{MARKER}-{creates}"));
+        }
+    });
+    // Each new zone is a replacement. The last comes in the same edit as the name.
+    for (secret, zone, newest) in [
+        ("a", "x", 1),
+        ("b", "x", 1),
+        ("b", "y", 2),
+        ("a", "y", 2),
+        ("b", "z", 3),
+    ] {
+        let spec = json!({
+            "forProvider": {"zone": zone},
+            "approval": "Never",
+            "writeConnectionSecretToRef": {"name": secret},
+            "exports": [to_secret("app", "key", "outputs.key")],
+        });
+        sandbox.apply("Server", "s", spec).await.ready().await;
+        for name in [secret, "app"] {
+            let values = sandbox.namespace.secret(name).values().await;
+            assert_eq!(
+                values["key"],
+                format!("{MARKER}-{newest}"),
+                "{name}, {zone}"
+            );
+        }
+    }
+}
+
+async fn a_masked_value_is_neither_exported_nor_referenced(world: &World) {
+    let sandbox = Sandbox::start(world, &["Bucket"]).await;
+    sandbox.namespace.put_secret("in", &[("k", MARKER)]).await;
+    let password =
+        json!({"as": "pw", "to": "password", "secretKeyRef": {"name": "in", "key": "k"}});
+    sandbox.tap.observe.rewrite(|_, answer| {
+        if let Some(found) = answer.snapshot.as_mut().filter(|_| answer.exists) {
+            found.outputs_json = json!({"id": format!("{MARKER}.example")}).to_string();
+        }
+    });
+    let spec = json!({"valuesFrom": [password], "exports": [to_secret("app", "id", "self.status.atProvider.id")]});
+    let holder = sandbox.apply("Bucket", "holder", spec).await;
+    holder.condition_saying(NOT_READY, "is masked").await;
+    assert!(sandbox.namespace.secret("app").get().await.is_null());
+
+    set_exports(&holder, &[]).await;
+    holder.ready().await;
+    let reference =
+        json!({"kind": "Bucket", "name": "holder", "fieldPath": "status.atProvider.id"});
+    let digits = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10]";
+    let many = format!("toJson({digits}.map(a, {digits}.map(b, {digits}.map(c, pw))))");
+    for (name, entry, expected) in [
+        (
+            "reader",
+            json!({"to": "zone", "resourceRef": reference}),
+            "is masked there",
+        ),
+        (
+            "many",
+            json!({"to": "zone", "expression": many}),
+            "limit of 1000 strings",
+        ),
+    ] {
+        let object = sandbox
+            .apply("Bucket", name, json!({"valuesFrom": [password, entry]}))
+            .await;
+        object
+            .condition_saying("Stalled=True/InvalidSpec", expected)
+            .await;
+    }
 }

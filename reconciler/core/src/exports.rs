@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{ConnectionSecretRef, Key, ManagedSpec},
     expression::{self, MAX_SOURCE_BYTES, Scope},
-    json,
+    json, redact,
 };
 
 /// On a target: the keys in it that exports wrote, with commas between.
@@ -59,6 +59,29 @@ pub struct Rendered {
     pub fault: Option<String>,
 }
 
+/// What exports can name.
+pub struct Scopes {
+    all: Scope,
+    /// The same without what is masked in `self`, if anything is.
+    unmasked: Option<Scope>,
+}
+
+impl Scopes {
+    /// Adds `object` as `self`.
+    pub fn new(mut all: Scope, object: Option<Value>) -> Self {
+        let mut unmasked = None;
+        if let Some(object) = object {
+            if redact::has_label(&object["status"]) {
+                let mut bare = object.clone();
+                bare["status"] = redact::without_labels(&object["status"]);
+                unmasked.insert(all.clone()).bind("self", bare, false);
+            }
+            all.bind("self", object, false);
+        }
+        Self { all, unmasked }
+    }
+}
+
 /// The Secret that keeps an object's secret outputs. A provider may give one only once, so an object
 /// that exports them has such a Secret even if it asks for none. If that is the one `last_written`,
 /// it stays current, or a later export could take a former resource's values from it.
@@ -93,7 +116,7 @@ pub fn render(
     owner: &Key,
     connection: Option<&str>,
     output_keys: &BTreeSet<&String>,
-    scope: &Scope,
+    scopes: &Scopes,
 ) -> Rendered {
     let connection = connection.map(|name| Target::Secret(name.to_owned()));
     let mut rendered = Rendered::default();
@@ -111,7 +134,7 @@ pub fn render(
                 position,
                 keys: BTreeMap::new(),
             });
-            export.put_in(contents, scope)
+            export.put_in(contents, scopes)
         };
         if let Err(why) = outcome {
             rendered
@@ -123,7 +146,7 @@ pub fn render(
 }
 
 impl Export {
-    fn put_in(&self, contents: &mut Contents, scope: &Scope) -> Result<(), String> {
+    fn put_in(&self, contents: &mut Contents, scopes: &Scopes) -> Result<(), String> {
         if self.key.is_empty() || self.key.contains(',') {
             return Err("a key is made of letters, digits, `-`, `_` and `.`".into());
         }
@@ -133,20 +156,32 @@ impl Export {
                 self.key
             ));
         }
-        let text = self.text(scope);
+        let text = self.text(scopes);
         contents.keys.insert(self.key.clone(), text.clone().ok());
         text.map(drop)
     }
 
-    fn text(&self, scope: &Scope) -> Result<String, String> {
+    fn text(&self, scopes: &Scopes) -> Result<String, String> {
         let result =
-            expression::evaluate(&self.expression, scope).map_err(|why| why.to_string())?;
+            expression::evaluate(&self.expression, &scopes.all).map_err(|why| why.to_string())?;
         if result.secret && matches!(self.target, Target::ConfigMap(_)) {
             return Err(
                 "the expression mentions a secret, so it cannot go to a ConfigMap; \
                         export it to a Secret"
                     .into(),
             );
+        }
+        // Looking for a label in the result would miss one that is encoded or cut.
+        if let Some(unmasked) = scopes
+            .unmasked
+            .as_ref()
+            .filter(|_| result.reads.contains("self"))
+            && !expression::evaluate(&self.expression, unmasked)
+                .is_ok_and(|other| other.value == result.value)
+        {
+            return Err("the expression uses a part of self.status that is masked because it holds \
+                        a secret; take the value from outputs, or from its Secret with valuesFrom and `as`"
+                .into());
         }
         match result.value {
             Value::Null => Err("the expression gives null; give '' for an empty value".into()),
@@ -216,13 +251,14 @@ mod tests {
         let mut scope = Scope::default();
         let outputs = json!({"host": "db", "token": "hunter2"});
         scope.bind_secret_but("outputs", outputs, ["host".to_owned()].into());
+        let object = json!({"status": {"url": "[Secret ns/a key k].example", "port": 1}});
         let token = "token".to_owned();
         let found = render(
             &spec(exports),
             &key(),
             Some("login"),
             &[&token].into(),
-            &scope,
+            &Scopes::new(scope, Some(object)),
         );
         let targets = found.targets.iter();
         let targets =
@@ -235,7 +271,7 @@ mod tests {
         let (targets, fault) = rendered(&json!([
             {"secret": "a", "key": "dsn", "expression": "outputs.token + '@' + outputs.host"},
             {"configMap": "a", "key": "host", "expression": "outputs.host"},
-            {"secret": "a", "key": "json", "expression": "{'b': 1, 'a': [true]}"},
+            {"secret": "a", "key": "json", "expression": "{'b': self.status.port, 'a': [true]}"},
         ]));
         let expected = json!({
             "Secret ns/a": {"dsn": "hunter2@db", "json": r#"{"a":[true],"b":1}"#},
@@ -248,6 +284,14 @@ mod tests {
     fn a_faulty_export_is_named_has_no_value_and_stops_no_other() {
         let state = key().state_secret().name;
         for (export, expected) in [
+            (
+                json!({"secret": "b", "key": "k", "expression": "self.status.url"}),
+                "is masked",
+            ),
+            (
+                json!({"secret": "b", "key": "k", "expression": "urlEncode(self.status.url)"}),
+                "is masked",
+            ),
             (
                 json!({"configMap": "b", "key": "k", "expression": "outputs.token"}),
                 "cannot go to a ConfigMap",

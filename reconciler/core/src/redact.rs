@@ -1,6 +1,6 @@
 //! Takes secret values out of whatever a provider says, before anything else sees it.
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 use base64::{
     Engine,
@@ -27,6 +27,8 @@ const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 #[derive(Clone, Default)]
 pub struct Redactor {
     secrets: Vec<Secret>,
+    /// Every spelling of them.
+    known: HashSet<String>,
 }
 
 #[derive(Clone)]
@@ -37,10 +39,12 @@ struct Secret {
 
 impl Redactor {
     pub fn add(&mut self, label: &str, value: &str) {
-        if !value.trim().is_empty() && !self.knows(value) {
+        if !value.trim().is_empty() && !self.known.contains(value) {
+            let spellings = spellings(value);
+            self.known.extend(spellings.iter().cloned());
             self.secrets.push(Secret {
                 label: format!("[{label}]"),
-                spellings: spellings(value),
+                spellings,
             });
         }
     }
@@ -48,36 +52,12 @@ impl Redactor {
     /// Adds each string in a secret document, and in any JSON that such a string holds: a provider
     /// may parse it, and quote a part.
     pub fn add_strings(&mut self, label: &str, value: &Value) {
-        self.add_leaves(label, value, 0);
-    }
-
-    fn add_leaves(&mut self, label: &str, value: &Value, min_len: usize) {
-        match value {
-            Value::String(text) if text.len() >= min_len => {
-                self.add(label, text);
-                if let Ok(inner @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text)
-                {
-                    self.add_leaves(label, &inner, MIN_LEAF_LEN);
-                }
-            }
-            Value::Array(items) => items
-                .iter()
-                .for_each(|item| self.add_leaves(label, item, min_len)),
-            Value::Object(map) => map
-                .values()
-                .for_each(|item| self.add_leaves(label, item, min_len)),
-            _ => {}
-        }
+        each_string(value, 0, &mut |text| self.add(label, text));
     }
 
     pub fn extend(&mut self, other: &Self) {
         self.secrets.extend_from_slice(&other.secrets);
-    }
-
-    fn knows(&self, value: &str) -> bool {
-        self.secrets
-            .iter()
-            .any(|secret| secret.spellings.iter().any(|known| known == value))
+        self.known.extend(other.known.iter().cloned());
     }
 
     /// The label of a secret that shows in `text`.
@@ -143,6 +123,74 @@ impl Redactor {
         found.sort_by_key(|(range, _)| (range.start, usize::MAX - range.end));
         found
     }
+}
+
+fn each_string(value: &Value, min_len: usize, visit: &mut dyn FnMut(&str)) {
+    match value {
+        Value::String(text) if text.len() >= min_len => {
+            visit(text);
+            if let Ok(inner @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text) {
+                each_string(&inner, MIN_LEAF_LEN, visit);
+            }
+        }
+        Value::Array(items) => items
+            .iter()
+            .for_each(|item| each_string(item, min_len, visit)),
+        Value::Object(map) => map
+            .values()
+            .for_each(|item| each_string(item, min_len, visit)),
+        _ => {}
+    }
+}
+
+/// How many secrets [`Redactor::add_strings`] would have to look for.
+pub fn count_strings(value: &Value) -> usize {
+    let mut count = 0;
+    each_string(value, 0, &mut |_| count += 1);
+    count
+}
+
+/// Whether a label stands in for a secret anywhere in `value`, which is then not the real value.
+pub fn has_label(value: &Value) -> bool {
+    match value {
+        Value::String(text) => shows_label(text),
+        Value::Array(items) => items.iter().any(has_label),
+        Value::Object(map) => map
+            .iter()
+            .any(|(key, item)| shows_label(key) || has_label(item)),
+        _ => false,
+    }
+}
+
+/// `value` with null for each string that has a label, and without the keys that have one.
+pub fn without_labels(value: &Value) -> Value {
+    match value {
+        Value::String(text) if shows_label(text) => Value::Null,
+        Value::Array(items) => items.iter().map(without_labels).collect(),
+        Value::Object(map) => {
+            let kept = map.iter().filter(|(key, _)| !shows_label(key));
+            kept.map(|(key, item)| (key.clone(), without_labels(item)))
+                .collect()
+        }
+        other => other.clone(),
+    }
+}
+
+fn shows_label(text: &str) -> bool {
+    let starts = [
+        "Secret ",
+        "ConfigMap ",
+        "output ",
+        "input ",
+        "the expression]",
+    ];
+    text.split('[').skip(1).any(|inside| {
+        // That of a referenced value is `Kind namespace/name field path`.
+        let mut words = inside.split(' ').skip(1);
+        starts.iter().any(|start| inside.starts_with(start))
+            || (words.next().is_some_and(|name| name.contains('/'))
+                && words.next() == Some("field"))
+    })
 }
 
 fn is_whole_word(text: &str, range: &Range<usize>) -> bool {
@@ -277,6 +325,23 @@ mod tests {
         let text = json!({"kind": "user", "keys": ["hunter2hunter2"]}).to_string();
         redactor.add_strings("hidden", &text.into());
         assert_eq!(redactor.text("user hunter2hunter2"), "user [hidden]");
+    }
+
+    #[test]
+    fn a_masked_value_is_told_from_a_real_one() {
+        for label in [
+            "Secret ns/a key k",
+            "output token",
+            "the expression",
+            "Db ns/a field spec.x",
+        ] {
+            let mut redactor = Redactor::default();
+            redactor.add(label, "hunter2");
+            let real = json!({"a": ["[::1]", "x-hunter2"], "hunter2": 1});
+            let masked = redactor.value(real.clone());
+            assert!(has_label(&masked) && !has_label(&real), "{masked}");
+            assert_eq!(without_labels(&masked), json!({"a": ["[::1]", null]}));
+        }
     }
 
     #[test]

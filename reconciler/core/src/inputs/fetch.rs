@@ -11,6 +11,7 @@ use crate::{
     json,
     path::Path,
     problem::Problem,
+    redact,
     references::{Referents, ResourceRef},
 };
 
@@ -149,6 +150,13 @@ impl Fetcher<'_, '_> {
                 "{key} has no value at {path}; if it never will, correct fieldPath"
             ))
         })?;
+        if referent.is_managed && path.field() == Some("status") && redact::has_label(value) {
+            return Err(Problem::invalid(format!(
+                "{path} of {key} is masked there because it holds a secret; read it with secretKey \
+                 or from its Secret"
+            ))
+            .into());
+        }
         Ok(Fetched {
             label: format!("{key} field {path}"),
             version: json::digest(value),

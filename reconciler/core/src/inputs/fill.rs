@@ -9,7 +9,10 @@ use super::{
     fetch::{Fetched, Fetcher},
     text,
 };
-use crate::{api::ValueFrom, expression, path::Path, problem::Problem, schema::Shape};
+use crate::{api::ValueFrom, expression, path::Path, problem::Problem, redact, schema::Shape};
+
+/// Each is looked for in everything that the provider says.
+const MAX_SECRET_STRINGS: usize = 1000;
 
 impl Inputs {
     /// `public` gets the value too, unless it is secret.
@@ -31,7 +34,7 @@ impl Inputs {
         };
         let fetched = sources.fetch(entry, &self.named)?;
         if let Some(fetched) = &fetched {
-            self.note(fetched);
+            self.note(fetched)?;
         }
         if let Some(name) = &entry.name {
             self.name(name, fetched.as_ref(), sources)?;
@@ -75,10 +78,18 @@ impl Inputs {
     }
 
     /// A secret is masked even if it fills no field, as an expression may put it in one.
-    fn note(&mut self, fetched: &Fetched) {
+    fn note(&mut self, fetched: &Fetched) -> Result<(), Problem> {
         if fetched.secret {
+            if redact::count_strings(&fetched.value) > MAX_SECRET_STRINGS {
+                return Err(Problem::invalid(format!(
+                    "{} is secret, and holds more than the limit of {MAX_SECRET_STRINGS} strings; \
+                     keep what is not secret in another value",
+                    fetched.label
+                )));
+            }
             self.hide(fetched);
         }
+        Ok(())
     }
 
     fn hide(&mut self, fetched: &Fetched) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use windlass_core::{
     api::ConnectionSecretRef,
-    exports::{self, Contents, Rendered, Target},
+    exports::{self, Contents, Rendered, Scopes, Target},
     queue::Wake,
     readiness,
 };
@@ -47,9 +47,6 @@ impl Pass<'_> {
             return Rendered::default();
         };
         let mut scope = facts.inputs.named.clone();
-        if let Some(object) = observed.then(|| self.observed_self()).flatten() {
-            scope.bind("self", object, false);
-        }
         let connection = self.connection_ref();
         let connection = connection.as_ref().map(|wanted| wanted.name.as_str());
         // With an output lost, `has(outputs.x) ? outputs.x : ''` would blank the last copy of it.
@@ -57,15 +54,23 @@ impl Pass<'_> {
             let text = |(key, value): (&String, &Vec<u8>)| {
                 Some((key.clone(), str::from_utf8(value).ok()?.to_owned()))
             };
-            let plain = stored.keys().filter(|key| target.kind.output_is_plain(key));
+            // A plain output can repeat a secret, such as a host that the config has from a Secret.
+            let plain = stored.iter().filter(|(key, value)| {
+                let secret = facts
+                    .inputs
+                    .redactor
+                    .first_in(&String::from_utf8_lossy(value));
+                target.kind.output_is_plain(key) && secret.is_none()
+            });
             scope.bind_secret_but(
                 "outputs",
                 stored.iter().filter_map(text).collect(),
-                plain.cloned().collect(),
+                plain.map(|(key, _)| key.clone()).collect(),
             );
         }
         let output_keys = self.declared_keys().chain(fresh.keys()).collect();
-        exports::render(&facts.spec, &facts.key, connection, &output_keys, &scope)
+        let scopes = Scopes::new(scope, observed.then(|| self.observed_self()).flatten());
+        exports::render(&facts.spec, &facts.key, connection, &output_keys, &scopes)
     }
 
     /// The targets that may hold exports of this object.

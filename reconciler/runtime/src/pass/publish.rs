@@ -22,6 +22,8 @@ use crate::{
 };
 
 const WRITING: &str = "writing the connection Secret";
+/// Orders the Secrets that have been an object's connection Secret.
+const EPOCH: &str = "windlass.io/outputs-epoch";
 
 type Values = BTreeMap<String, Vec<u8>>;
 
@@ -31,6 +33,11 @@ enum Known {
     Nothing,
     Outputs,
     All,
+}
+
+fn epoch(secret: &Document) -> u64 {
+    let text = secret.annotation(EPOCH);
+    text.and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
 impl Pass<'_> {
@@ -214,8 +221,8 @@ impl Pass<'_> {
             self.memory.unpublished.clear();
             return Ok(Rendered::default());
         }
-        let wanted = self.connection_ref().map(Cow::into_owned);
-        let values = match &wanted {
+        let mut wanted = self.connection_ref().map(Cow::into_owned);
+        let values = match &mut wanted {
             Some(wanted) => self.gather_outputs(wanted).await?,
             None => Values::new(),
         };
@@ -249,8 +256,9 @@ impl Pass<'_> {
         Ok(rendered)
     }
 
-    /// Every output that is known, the newest of each.
-    async fn gather_outputs(&self, wanted: &ConnectionSecretRef) -> Result<Values, ApiError> {
+    /// Every output that is known, the newest of each. After a change of name, it gives `wanted`
+    /// the epoch that makes it the newer Secret.
+    async fn gather_outputs(&self, wanted: &mut ConnectionSecretRef) -> Result<Values, ApiError> {
         let (context, owner) = (self.context, &self.facts.key);
         let key = Key::secret(&owner.namespace, &wanted.name);
         if self.connection_secret.is_none() && context.source(&key, Some(owner)).await?.is_some() {
@@ -259,20 +267,26 @@ impl Pass<'_> {
             )));
         }
 
-        // Under a new name, the Secret starts from what the old one holds.
+        // Under a new name, the Secret starts from what the old one holds, even if the name was used
+        // before. It must do so only once: `status` can lag behind, and new outputs come meanwhile.
         let mut holders: Vec<_> = self.connection_secret.iter().cloned().collect();
         let old = self.previous.connection_secret.as_ref();
         if let Some(old) = old.filter(|old| old.name != wanted.name) {
             let old = Key::secret(&owner.namespace, &old.name);
             let old = context.source(&old, Some(owner)).await?;
-            holders.extend(old.filter(|old| outputs::is_owned_by(old, owner)));
+            if let Some(old) = old.filter(|old| outputs::is_owned_by(old, owner))
+                && holders.iter().all(|new| epoch(new) <= epoch(&old))
+            {
+                let next = epoch(&old).saturating_add(1).to_string();
+                wanted.annotations.insert(EPOCH.into(), next);
+                holders.push(old);
+            }
         }
         let mut values = Values::new();
         if let Ok(target) = &self.facts.target {
             values.extend(
                 holders
                     .iter()
-                    .rev()
                     .flat_map(|secret| self.outputs_in(secret, &target.kind)),
             );
         }
