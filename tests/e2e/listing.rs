@@ -260,5 +260,5 @@ async fn every_page_is_read_over_mutual_tls(world: &World) {
     assert!(!dir.join("out/secrets.yaml").exists());
     import(world, &endpoint, &[])
         .await
-        .assert_refused("https needs --tls-ca");
+        .assert_refused("https needs the certificates");
 }

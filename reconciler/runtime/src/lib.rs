@@ -15,7 +15,7 @@ mod store;
 use std::time::Duration;
 
 use context::Context;
-pub use provider::definitions::Definitions;
+pub use provider::{definitions::Definitions, endpoint::endpoint_address};
 use tracing::{info, warn};
 pub use windlass_core::api::parse_interval;
 use windlass_core::crd;

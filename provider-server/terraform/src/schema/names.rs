@@ -116,8 +116,8 @@ mod tests {
             (Mode::Data, "http", "DataHttp", "datahttps"),
             (Mode::Data, "x_set", "DataSet6acee3", "dataset6acee3s"),
         ] {
-            let names = namer.name(mode, type_name);
-            assert_eq!((&*names.0, &*names.1), (kind, plural));
+            let given = namer.name(mode, type_name);
+            assert_eq!((&*given.0, &*given.1), (kind, plural));
         }
         let [a, b] = ["a", "b"].map(|end| namer.name(Mode::Managed, &(long.clone() + end)).0);
         assert!(a != b && a.len() == MAX_KIND_LEN, "{a} {b}");

@@ -52,12 +52,18 @@ fn value_of(ty: &Type, room: u8) -> BoxedStrategy<Value> {
         Type::Map(item) => collection::btree_map(".{0,3}", value_of(item, room), 0..3)
             .prop_map(Value::Map)
             .boxed(),
-        Type::Tuple(types) => Vec::from_iter(types.iter().map(|ty| value_of(ty, room)))
+        Type::Tuple(types) => types
+            .iter()
+            .map(|ty| value_of(ty, room))
+            .collect::<Vec<_>>()
             .prop_map(Value::Tuple)
             .boxed(),
         Type::Object(types) => {
             let names: Vec<String> = types.keys().cloned().collect();
-            Vec::from_iter(types.values().map(|ty| value_of(ty, room)))
+            types
+                .values()
+                .map(|ty| value_of(ty, room))
+                .collect::<Vec<_>>()
                 .prop_map(move |values| Value::Object(names.iter().cloned().zip(values).collect()))
                 .boxed()
         }

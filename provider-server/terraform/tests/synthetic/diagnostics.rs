@@ -229,7 +229,7 @@ async fn a_secret_that_an_apply_has_just_made_is_masked() {
 
 async fn a_flag_makes_an_unmarked_attribute_sensitive() {
     let mark = |options: &mut windlass_terraform::Options| {
-        options.sensitive = vec!["synthetic_thing.name".into()]
+        options.sensitive = vec!["synthetic_thing.name".into()];
     };
     let rig = Rig::with(crate::rig::schemas(), mark).await;
     let (seen, _) = rig

@@ -287,7 +287,7 @@ async fn an_idle_process_stops_and_a_busy_one_does_not() {
 
 async fn an_old_process_is_replaced_though_it_is_in_use() {
     let rig = Rig::with(schemas(), |options| {
-        options.max_age = Duration::from_millis(50)
+        options.max_age = Duration::from_millis(50);
     })
     .await;
     let request = rig.existing(json!({})).await;

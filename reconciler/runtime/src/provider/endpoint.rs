@@ -13,9 +13,9 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// Connects on first use.
 pub fn client(spec: &ProviderSpec, tls: Option<&Document>) -> Result<Client, Problem> {
-    let invalid = |why: &str| Problem::invalid(format!("spec.endpoint: {why}"));
+    let invalid = |why: &str| Problem::invalid(format!("spec.endpoint and spec.tls: {why}"));
     let mut endpoint =
-        Endpoint::from_shared(address(&spec.endpoint, tls.is_some()).map_err(invalid)?)
+        Endpoint::from_shared(endpoint_address(&spec.endpoint, tls.is_some()).map_err(invalid)?)
             .map_err(|_| invalid(FORMS))?
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_keepalive(Some(KEEPALIVE));
@@ -48,13 +48,14 @@ pub fn client(spec: &ProviderSpec, tls: Option<&Document>) -> Result<Client, Pro
 
 const FORMS: &str = "write unix:///path, https://host:port, or http://127.0.0.1:port";
 
-fn address(endpoint: &str, has_tls: bool) -> Result<String, &'static str> {
+/// The URL of an endpoint that is safe to send secrets to, or what is wrong with it.
+pub fn endpoint_address(endpoint: &str, has_tls: bool) -> Result<String, &'static str> {
     let (scheme, rest) = endpoint.split_once("://").unwrap_or(("http", endpoint));
     let address = format!("{scheme}://{rest}");
     match (scheme, has_tls) {
         ("https", true) => Ok(address),
-        ("https", false) => Err("https needs spec.tls.secretRef, for mutual TLS"),
-        ("unix" | "http", true) => Err("spec.tls needs an https endpoint"),
+        ("https", false) => Err("https needs the certificates for mutual TLS"),
+        ("unix" | "http", true) => Err("TLS needs an https endpoint"),
         ("unix", false) if rest.starts_with('/') => Ok(address),
         ("http", false) => {
             let uri: http::Uri = address.parse().map_err(|_| FORMS)?;
@@ -63,7 +64,7 @@ fn address(endpoint: &str, has_tls: bool) -> Result<String, &'static str> {
                 host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
             is_local
                 .then_some(address)
-                .ok_or("plain text is for loopback only; use https with spec.tls")
+                .ok_or("plain text is for loopback only; use https with mutual TLS")
         }
         _ => Err(FORMS),
     }
@@ -71,7 +72,7 @@ fn address(endpoint: &str, has_tls: bool) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use super::address;
+    use super::endpoint_address;
 
     #[test]
     fn plain_text_stays_on_this_host() {
@@ -89,7 +90,11 @@ mod tests {
             ("unix://relative", false, false),
             ("", false, false),
         ] {
-            assert_eq!(address(endpoint, has_tls).is_ok(), allowed, "{endpoint}");
+            assert_eq!(
+                endpoint_address(endpoint, has_tls).is_ok(),
+                allowed,
+                "{endpoint}"
+            );
         }
     }
 }
