@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
 use windlass_core::api::{GROUP, Key, PROVIDER_KIND};
 use windlass_core::preview::{Answer, Effect, Fault};
 
@@ -92,9 +91,12 @@ impl Finding<'_> {
 fn edges(findings: &[Finding<'_>]) -> Vec<Vec<Edge>> {
     let (mut deciders, mut providers) = (HashMap::<Key, Vec<usize>>::new(), HashMap::new());
     for (position, Finding { subject, .. }) in findings.iter().enumerate() {
-        let (key, object) = (&subject.key, &subject.manifest.object);
-        let outputs = subject.managed.then(|| reads::outputs(key, object));
-        for decided in outputs.into_iter().flatten().chain([key.clone()]) {
+        let key = &subject.key;
+        let versions = subject.live().into_iter().chain(subject.next());
+        let outputs = versions
+            .filter(|_| subject.managed)
+            .flat_map(|object| reads::outputs(key, object));
+        for decided in outputs.chain([key.clone()]) {
             deciders.entry(decided).or_default().push(position);
         }
         if subject.manifest.is(GROUP, PROVIDER_KIND) {
@@ -136,8 +138,6 @@ fn moves(edge: &Edge, findings: &[Finding<'_>], unsure: &HashSet<usize>) -> bool
         subject, answer, ..
     } = &findings[edge.from];
     let is_output = edge.read.key != subject.key;
-    let changes =
-        |field: fn(&Value) -> &Value| subject.live().map(field) != subject.next().map(field);
     match &subject.state {
         State::Forbidden => false,
         State::Known {
@@ -147,8 +147,9 @@ fn moves(edge: &Edge, findings: &[Finding<'_>], unsure: &HashSet<usize>) -> bool
             (edge.read.fields.iter()).any(|field| field.get(live) != field.get(next))
         }
         _ => {
-            let outputs_change = changes(|object| &object["spec"]["exports"])
-                || changes(|object| &object["spec"]["writeConnectionSecretToRef"]);
+            let edited = subject.edited_outputs();
+            let outputs_change =
+                edited.contains_key(&edge.read.key) || !(is_output || edited.is_empty());
             answer.action != Effect::None || unsure.contains(&edge.from) || outputs_change
         }
     }

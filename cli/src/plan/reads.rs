@@ -1,9 +1,12 @@
 //! What an object reads and writes in the cluster, by its spec.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Deserialize;
 use serde_json::Value;
 use windlass_core::api::{Key, ManagedSpec};
 use windlass_core::path::Path;
+use windlass_core::preview::Effect;
 
 #[derive(Clone)]
 pub struct Read {
@@ -62,4 +65,46 @@ pub fn outputs(owner: &Key, object: &Value) -> Vec<Key> {
     let connection = connection.map(|to| Key::secret(&owner.namespace, &to.name));
     let exports = spec.exports.iter().map(|export| export.target.key(owner));
     connection.chain(exports).collect()
+}
+
+/// The outputs that an edit of the spec may change, even if the resource stays as it is.
+pub fn edited_outputs(owner: &Key, live: &Value, next: &Value) -> BTreeMap<Key, Effect> {
+    let differs = |field: &str| live["spec"][field] != next["spec"][field];
+    let mut edited = BTreeMap::new();
+    // Exports read the values that have an `as`.
+    if differs("exports") || differs("valuesFrom") {
+        let [before, after] = [live, next].map(|object| {
+            let exports = spec(object).exports.into_iter();
+            exports
+                .map(|export| export.target.key(owner))
+                .collect::<BTreeSet<_>>()
+        });
+        for target in before.union(&after) {
+            let effect = match (before.contains(target), after.contains(target)) {
+                (false, _) => Effect::Create,
+                (_, false) => Effect::Delete,
+                _ => Effect::Update,
+            };
+            edited.insert(target.clone(), effect);
+        }
+    }
+    // An earlier connection Secret stays until its object goes, and so does a target that is one.
+    let [before, after] = [live, next].map(|object| {
+        let to = spec(object).write_connection_secret_to_ref?;
+        Some(Key::secret(&owner.namespace, &to.name))
+    });
+    if let Some(secret) =
+        after.filter(|secret| differs("writeConnectionSecretToRef") || edited.contains_key(secret))
+    {
+        let is_new = before.as_ref() != Some(&secret);
+        edited.insert(
+            secret,
+            if is_new {
+                Effect::Create
+            } else {
+                Effect::Update
+            },
+        );
+    }
+    edited
 }

@@ -6,6 +6,7 @@ use windlass_core::diff::Change;
 use windlass_core::preview::{Effect, Fault};
 
 use super::pending::Finding;
+use super::subjects::CRD;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,6 +73,8 @@ impl Report {
         for finding in findings {
             let action = finding.subject.edit();
             if finding.subject.managed {
+                let outputs = finding.subject.edited_outputs().into_iter();
+                others.extend(outputs.map(|(key, action)| Other { key, action }));
                 objects.push(Entry::of(finding));
             } else if action != Effect::None {
                 let key = finding.subject.key;
@@ -119,9 +122,10 @@ impl Entry {
 }
 
 impl Other {
-    /// A namespace takes every object in it along, whatever manifests they came from.
+    /// A namespace or a CRD takes all of its objects along, whatever manifests they came from.
     pub fn destroys(&self) -> bool {
-        self.action == Effect::Delete && self.key.group.is_empty() && &*self.key.kind == "Namespace"
+        self.action == Effect::Delete
+            && [("", "Namespace"), CRD].contains(&(&*self.key.group, &*self.key.kind))
     }
 }
 

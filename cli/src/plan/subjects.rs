@@ -1,6 +1,6 @@
 //! The objects that a plan is about, each as it is and as it would be.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,6 +13,8 @@ use windlass_core::preview::Effect;
 use super::kinds::{Kind, Kinds};
 use super::{CONCURRENCY, dry_run, reads};
 use crate::manifests::{Manifest, Problem, Problems};
+
+pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 /// A managed object, or something that one can read.
 pub struct Subject<'a> {
@@ -57,6 +59,12 @@ impl Subject<'_> {
         }
     }
 
+    pub fn edited_outputs(&self) -> BTreeMap<Key, Effect> {
+        let both = self.live().zip(self.next()).filter(|_| self.managed);
+        both.map(|(live, next)| reads::edited_outputs(&self.key, live, next))
+            .unwrap_or_default()
+    }
+
     pub fn live(&self) -> Option<&Value> {
         match &self.state {
             State::Known { live, .. } => live.as_ref(),
@@ -92,7 +100,9 @@ impl<'a> Survey<'a> {
         let examined = stream::iter(all).map(async |(key, manifest)| {
             let (what, is_kept) = (key.to_string(), kept.contains(&key));
             let examined = match self.kinds.of(manifest) {
-                Some(kind) if matters(&key, kind) => {
+                Some(kind)
+                    if matters(&key, kind) || (!is_kept && defines_managed_kind(manifest)) =>
+                {
                     let base = base.get(&key).map(|earlier| &earlier.object);
                     let examined = self.examine(manifest, key, kind, is_kept, base).await;
                     Some(examined.with_context(|| format!("cannot try {what}"))?)
@@ -159,7 +169,12 @@ impl<'a> Survey<'a> {
                 tried.map(|()| State::Needs(namespace))
             }
             Err(kube::Error::Api(status)) if status.code == 403 && !kind.managed => {
-                Ok(State::Forbidden)
+                // What cannot be seen is taken to be there, so that no deletion goes unreported.
+                let removed = State::Known {
+                    live: Some(manifest.object.clone()),
+                    next: None,
+                };
+                Ok(if is_kept { State::Forbidden } else { removed })
             }
             other => other,
         };
@@ -203,7 +218,7 @@ impl<'a> Survey<'a> {
                 key,
             }));
         }
-        let crd = serving("apiextensions.k8s.io", "CustomResourceDefinition");
+        let crd = serving(CRD.0, CRD.1);
         crd.is_none().then(|| Err(vec![unknown_kind(manifest)]))
     }
 }
@@ -215,6 +230,15 @@ fn is_input(key: &Key) -> bool {
             (&*key.group, &*key.kind),
             ("", "Secret" | "ConfigMap" | "Namespace") | (GROUP, PROVIDER_KIND)
         )
+}
+
+fn defines_managed_kind(manifest: &Manifest) -> bool {
+    let categories = manifest.object["spec"]["names"]["categories"].as_array();
+    manifest.is(CRD.0, CRD.1)
+        && categories
+            .into_iter()
+            .flatten()
+            .any(|name| name == "windlass")
 }
 
 /// A Provider that is live as it is written will bring no new kind.

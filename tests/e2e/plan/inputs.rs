@@ -11,6 +11,7 @@ tests![
     secrets_are_masked_and_never_put_in_a_preview,
     what_waits_for_the_same_manifests_is_known_after_them,
     a_changed_config_puts_its_users_in_doubt,
+    an_edit_that_changes_only_an_export_is_a_change,
     a_new_namespace_or_provider_is_waited_for,
 ];
 
@@ -205,4 +206,29 @@ async fn a_new_namespace_or_provider_is_waited_for(world: &World) {
         .says(1, &["-:1: kind: the cluster has no Bucket"]);
     let run = plan(world, &[provider, unserved], &[]).await;
     run.says(2, &[&format!("known after applying Provider {name}")]);
+}
+
+async fn an_edit_that_changes_only_an_export_is_a_change(world: &World) {
+    let sandbox = sandbox_of(world, &["Bucket"]).await;
+    let ns = &sandbox.namespace.name;
+    let spec = json!({
+        "valuesFrom": [{"as": "word", "expression": "'one'"}],
+        "exports": [{"secret": "out", "key": "k", "expression": "word"}],
+    });
+    let mut writer = manifest(&sandbox, "Bucket", "writer", spec);
+    let from = json!([{"to": "password", "secretKeyRef": {"name": "out", "key": "k"}}]);
+    let reader = manifest(&sandbox, "Bucket", "reader", json!({"valuesFrom": from}));
+    ready(world, &writer).await;
+    ready(world, &reader).await;
+    plan(world, &[writer.clone(), reader.clone()], &[])
+        .await
+        .says(0, &["No changes"]);
+
+    let after = format!("known after applying Bucket {ns}/writer");
+    writer["spec"]["valuesFrom"][0]["expression"] = json!("'two'");
+    let run = plan(world, &[writer.clone(), reader.clone()], &[]).await;
+    run.says(2, &[&format!("Secret {ns}/out changes"), &after]);
+    writer["spec"]["exports"] = json!([]);
+    let run = plan(world, &[writer, reader], &[]).await;
+    run.says(2, &[&format!("Secret {ns}/out is deleted"), &after]);
 }

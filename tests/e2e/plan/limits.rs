@@ -4,7 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{bucket, documents, manifest, plan, previews, ready, run, run_as, sandbox_of, source};
+use super::{
+    bucket, documents, folder, manifest, plan, previews, ready, run, run_as, sandbox_of, source,
+};
 use crate::support::{MARKER, Object, World, ensure, eventually, tests};
 
 tests![
@@ -85,6 +87,26 @@ async fn the_documented_rights_are_enough(world: &World) {
             "No changes",
         ],
     );
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns}});
+    let crd = sandbox.namespace.cluster_object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        &format!("buckets.{group}"),
+    );
+    for container in [namespace, crd.get().await] {
+        let base = folder(world, &[container]);
+        let args = [
+            "-f",
+            "-",
+            "--fail-on-destroy",
+            "--base",
+            base.to_str().unwrap(),
+        ];
+        run_as(&kubeconfig, "", &args)
+            .await
+            .says(3, &["is DELETED"]);
+        super::run(world, "", &args).await.says(3, &["is DELETED"]);
+    }
     let new = documents(&[bucket(&sandbox, "new", json!({}))]);
     run_as(&kubeconfig, &new, &["-f", "-"])
         .await
