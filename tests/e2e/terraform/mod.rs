@@ -10,6 +10,14 @@ mod lifecycle;
 mod source;
 
 pub fn tests() -> Vec<crate::support::Test> {
-    let suites = [aws::tests(), crashes::tests(), crds::tests(), dev::tests(), import::tests(), lifecycle::tests(), source::tests()];
+    let suites = [
+        aws::tests(),
+        crashes::tests(),
+        crds::tests(),
+        dev::tests(),
+        import::tests(),
+        lifecycle::tests(),
+        source::tests(),
+    ];
     suites.into_iter().flatten().collect()
 }
