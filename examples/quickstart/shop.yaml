@@ -1,5 +1,5 @@
 # A database, and a user who can log in and make tables in one schema of it.
-# The order does not matter: what needs something else is retried until that exists.
+# The order here does not matter: an object is created after those that it refers to, and deleted before them.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -32,8 +32,8 @@ metadata:
   name: app
   namespace: shop
 spec:
-  forProvider:
-    database: shop
+  valuesFrom:
+    - {to: database, resourceRef: {kind: Database, name: shop, fieldPath: status.externalName}}
 ---
 apiVersion: postgresql.windlass.io/v1
 kind: Extension
@@ -41,8 +41,8 @@ metadata:
   name: citext
   namespace: shop
 spec:
-  forProvider:
-    database: shop
+  valuesFrom:
+    - {to: database, resourceRef: {kind: Database, name: shop, fieldPath: status.externalName}}
 ---
 apiVersion: postgresql.windlass.io/v1
 kind: Grant
@@ -55,6 +55,7 @@ spec:
     database: shop
     objectType: database
     privileges: [CONNECT, TEMPORARY]
+  dependsOn: [{kind: User, name: app}, {kind: Database, name: shop}]
 ---
 apiVersion: postgresql.windlass.io/v1
 kind: Grant
@@ -68,3 +69,4 @@ spec:
     objectType: schema
     schema: app
     privileges: [USAGE, CREATE]
+  dependsOn: [{kind: User, name: app}, {kind: Schema, name: app}]
