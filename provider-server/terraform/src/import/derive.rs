@@ -15,10 +15,23 @@ type Fields = Map<String, Json>;
 
 /// Sets the session's inputs. Returns a warning if the plugin still refuses them.
 pub(super) async fn inputs(session: &mut Session, state: &Value) -> Result<Option<String>> {
+    // A secret that the plugin may have generated is pinned only if it cannot do without one.
+    match attempt(session, state, |field| !(field.computed && field.sensitive)).await? {
+        None => Ok(None),
+        Some(_) => attempt(session, state, |_| true).await,
+    }
+}
+
+async fn attempt(
+    session: &mut Session,
+    state: &Value,
+    takes: fn(&Field) -> bool,
+) -> Result<Option<String>> {
     let kind = session.kind.clone();
     let view = View {
         shows: &|field, value| {
-            is_worth_setting(&kind, field, value)
+            takes(field)
+                && is_worth_setting(&kind, field, value)
                 && (field.required || !conventions::is_derived(&kind.type_name, &field.name, state))
         },
         number: exact,
@@ -59,9 +72,8 @@ fn is_worth_setting(kind: &Kind, field: &Field, value: &Value) -> bool {
         Some(text) => kind.is_legacy && text.is_empty() && (field.computed || field.sensitive),
         None => is_empty && (kind.is_legacy || field.role == Role::Block),
     };
-    let is_generated_secret = field.computed && field.sensitive;
 
-    field.required || (field.settable && !stands_for_null && !is_generated_secret)
+    field.required || (field.settable && !stands_for_null)
 }
 
 /// A field that the resource is likely to keep as it is when it is left out.
