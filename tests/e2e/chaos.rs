@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::support::{Fleet, Member, Object, World, dwindles, seeded, tests};
 
 tests![
-    ; alone:
+    ; apart:
     kills_of_the_reconciler_leave_one_resource_each_and_need_nobody,
     kills_of_everything_leave_one_resource_each_and_only_tickets_unconfirmed,
 ];

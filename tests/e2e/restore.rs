@@ -11,7 +11,7 @@ use crate::{
     support::{MARKER, Namespace, Object, OwnWorld, Tap, World, ensure, eventually, seeded, tests},
 };
 
-tests![; alone: a_backup_reattaches_in_an_empty_cluster_in_any_order];
+tests![; apart: a_backup_reattaches_in_an_empty_cluster_in_any_order];
 
 const NAMESPACE: &str = "shop";
 const SANDBOX: &str = "sandbox.windlass.io/v1";

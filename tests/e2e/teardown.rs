@@ -15,7 +15,7 @@ tests![
     a_parent_deleted_in_the_foreground_loses_its_database_before_its_config,
     ; alone:
     a_deleted_namespace_keeps_its_order_through_restarts,
-    ; large_alone:
+    ; large_apart:
     thousands_of_objects_deleted_on_a_cold_cache_leave_nothing,
 ];
 

@@ -15,7 +15,7 @@ pub use fleet::{Fleet, Member};
 use rand::{SeedableRng, rngs::StdRng};
 pub use rights::allow_group;
 pub(crate) use runner::tests;
-pub use runner::{Test, run};
+pub use runner::{Test, Turn, run};
 pub use sandbox::Sandbox;
 pub use tap::Tap;
 use tokio::time::Instant;

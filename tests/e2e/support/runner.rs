@@ -16,36 +16,48 @@ const THREADS: usize = 4;
 /// Large tests keep the cores busy, so they wait for the small ones, and few run at once.
 const LARGE_AT_ONCE: usize = 2;
 
+/// When a test runs, in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    Shared,
+    /// It stops a shared process.
+    Alone,
+    /// It keeps a cluster of its own busy, and waits for as long as that makes progress.
+    Apart,
+}
+
 pub struct Test {
     pub name: String,
-    pub alone: bool,
+    pub turn: Turn,
     /// It needs a large download or minutes of work, so it runs only with `--include-ignored`.
     pub large: bool,
     pub body: for<'a> fn(&'a World) -> LocalBoxFuture<'a, ()>,
 }
 
-/// Lists `async fn(&World)` tests: `tests![a, b; alone: c; large: d; large_alone: e]`. One that
-/// is left out is dead code, which fails the lints.
+/// Lists `async fn(&World)` tests: `tests![a, b; alone: c; apart: d; large: e; large_apart: f]`.
+/// One that is left out is dead code, which fails the lints.
 macro_rules! tests {
     (
         $($shared:ident),* $(,)?
         $(; alone: $($alone:ident),+ $(,)?)?
+        $(; apart: $($apart:ident),+ $(,)?)?
         $(; large: $($large:ident),+ $(,)?)?
-        $(; large_alone: $($large_alone:ident),+ $(,)?)?
+        $(; large_apart: $($large_apart:ident),+ $(,)?)?
     ) => {
         pub fn tests() -> Vec<$crate::support::Test> {
             vec![
-                $(tests!(@one $shared, false, false),)*
-                $($(tests!(@one $alone, true, false),)+)?
-                $($(tests!(@one $large, false, true),)+)?
-                $($(tests!(@one $large_alone, true, true),)+)?
+                $(tests!(@one $shared, Shared, false),)*
+                $($(tests!(@one $alone, Alone, false),)+)?
+                $($(tests!(@one $apart, Apart, false),)+)?
+                $($(tests!(@one $large, Shared, true),)+)?
+                $($(tests!(@one $large_apart, Apart, true),)+)?
             ]
         }
     };
-    (@one $test:ident, $alone:literal, $large:literal) => {
+    (@one $test:ident, $turn:ident, $large:literal) => {
         $crate::support::Test {
             name: format!("{}::{}", module_path!().trim_start_matches("e2e::"), stringify!($test)),
-            alone: $alone,
+            turn: $crate::support::Turn::$turn,
             large: $large,
             body: |world| Box::pin($test(world)),
         }
@@ -74,7 +86,7 @@ pub fn run(mut tests: Vec<Test>) -> ExitCode {
         large: Semaphore::new(LARGE_AT_ONCE),
     });
 
-    tests.sort_by_key(|test| (test.alone, test.large));
+    tests.sort_by_key(|test| (test.turn, test.large));
     let trials = tests.into_iter().map(|test| {
         let (stage, large) = (stage.clone(), test.large);
         Trial::test(test.name.clone(), move || {
@@ -93,18 +105,18 @@ pub fn run(mut tests: Vec<Test>) -> ExitCode {
 impl Stage {
     async fn play(&self, test: &Test) {
         let world = self.world.get_or_init(World::start).await;
-        let _turn = if test.alone {
+        let _turn = if test.turn == Turn::Alone {
             Err(self.turn.write().await)
         } else {
             Ok(self.turn.read().await)
         };
-        let _place = if test.large {
+        let _place = if test.large && test.turn == Turn::Shared {
             drop(self.small.write().await);
             Err(self.large.acquire().await.unwrap())
         } else {
             Ok(self.small.read().await)
         };
-        if test.alone {
+        if test.turn != Turn::Shared {
             // An earlier test may have failed with something stopped.
             world.revive().await;
         }
