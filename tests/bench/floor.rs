@@ -10,11 +10,13 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::{runtime::Builder, task::block_in_place};
 use windlass_core::api::annotation::RECORD;
 
 use crate::{
-    rig::is_ready,
+    rig::{Rig, is_ready},
     servers::{GROUP, IN_FLIGHT, Sandbox, name},
+    usage::cpu_of_thread,
 };
 
 const MODEL: usize = 999_999;
@@ -23,7 +25,6 @@ const JSON_PATCH: &str = "application/json-patch+json";
 const VERSION: &str = "<version>";
 
 pub struct Floor {
-    client: Client,
     writes: Vec<Write>,
 }
 
@@ -72,21 +73,34 @@ impl Floor {
             let (model, options) = (name(MODEL), DeleteParams::default());
             sandbox.api.delete(&model, &options).await?;
             while let Some(WatchEvent::Modified(_)) = events.try_next().await? {}
-            // So that the API server's share of the work is the same.
-            let client = sandbox.rig.plane.reconciler_client().await?;
-            return Ok(Self { client, writes });
+            return Ok(Self { writes });
         }
         bail!("the model did not become Ready")
     }
 
-    /// `versions` are those of the Servers, in order.
-    pub async fn run(&self, versions: &[u64]) -> Result<()> {
-        let objects = stream::iter(versions.iter().enumerate()).map(Ok);
-        let write = |(index, version): (usize, &u64)| self.write(name(index), version.to_string());
-        objects.try_for_each_concurrent(IN_FLIGHT, write).await
+    /// `versions` are those of the Servers, in order. Returns its CPU time, which a runtime of its
+    /// own keeps apart from the benchmark's.
+    pub fn run(&self, rig: &Rig, versions: &[u64]) -> Result<f64> {
+        let write_all = async {
+            // The reconciler's, so that the API server's share of the work is the same.
+            let client = rig.plane.reconciler_client().await?;
+            let objects = stream::iter(versions.iter().enumerate()).map(Ok);
+            let write = |(index, version): (usize, &u64)| {
+                self.write(&client, name(index), version.to_string())
+            };
+            objects.try_for_each_concurrent(IN_FLIGHT, write).await
+        };
+        block_in_place(|| {
+            let before = cpu_of_thread()?;
+            Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(write_all)?;
+            Ok(cpu_of_thread()? - before)
+        })
     }
 
-    async fn write(&self, object: String, mut version: String) -> Result<()> {
+    async fn write(&self, client: &Client, object: String, mut version: String) -> Result<()> {
         for write in &self.writes {
             let url = format!(
                 "/apis/{GROUP}/v1/namespaces/default/servers/{object}{}?fieldManager=windlass",
@@ -96,7 +110,7 @@ impl Floor {
             let request = http::Request::patch(url)
                 .header("content-type", write.content_type)
                 .body(body.replace(VERSION, &version).into_bytes())?;
-            let written: Written = self.client.request(request).await?;
+            let written: Written = client.request(request).await?;
             version = written.metadata.resource_version;
         }
         Ok(())

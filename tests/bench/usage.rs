@@ -40,9 +40,9 @@ pub fn cpu_of_ended() -> Result<f64> {
     cpu_of(UsageWho::RUSAGE_CHILDREN)
 }
 
-/// Like [`cpu`], for the benchmark itself.
-pub fn own_cpu() -> Result<f64> {
-    cpu_of(UsageWho::RUSAGE_SELF)
+/// Like [`cpu`], for the calling thread.
+pub fn cpu_of_thread() -> Result<f64> {
+    cpu_of(UsageWho::RUSAGE_THREAD)
 }
 
 fn cpu_of(who: UsageWho) -> Result<f64> {

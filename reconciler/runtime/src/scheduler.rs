@@ -1,10 +1,11 @@
 //! Runs what the queue says is due.
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::resume_unwind, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
 use windlass_core::{
     api::{ConfigKind, GROUP, Key, PROVIDER_KIND},
     decide::SEND_WINDOW,
@@ -58,7 +59,15 @@ impl Scheduler {
     }
 }
 
+/// Runs on a worker thread, which can then take up a pass without waking another.
 pub async fn run(context: &Arc<Context>) {
+    let task = AbortOnDropHandle::new(tokio::spawn(dispatch(context.clone())));
+    if let Err(error) = task.await {
+        resume_unwind(error.into_panic());
+    }
+}
+
+async fn dispatch(context: Arc<Context>) {
     let scheduler = &context.scheduler;
     loop {
         if !context.share.lasts(SEND_WINDOW) {

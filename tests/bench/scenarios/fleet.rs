@@ -95,11 +95,8 @@ async fn floor(table: &mut Table, count: usize) -> Result<Cost> {
     reconciler.process.stop().await;
     let versions = sandbox.create_all(0..count, None).await?;
     let mut race = Race::start(&sandbox.rig, count).await?;
-    let before = usage::own_cpu()?;
-    floor.run(&versions).await?;
+    let cpu = floor.run(&sandbox.rig, &versions)? / float(count);
     let seconds = race.finish().await?;
-    // With the race's watch, which stands for the one that any controller has.
-    let cpu = (usage::own_cpu()? - before) / float(count);
     race.report(table, "floor", seconds)?;
     table.add(CPU, "floor", cpu);
     Ok(Cost { seconds, cpu })
@@ -178,10 +175,12 @@ impl<'a> Race<'a> {
         let plane: [&Process; 3] = self.rig.plane.processes();
         let cpu = usage::cpu(&plane)? - self.plane_cpu;
         let (requests, count) = (self.rig.requests(&mut self.mark)?, float(self.count));
-        let writes = tally(&requests, AuditEvent::is_write);
+        let writes = tally(&requests, |it| it.is_write() && it.resource == "servers");
         ensure!(writes >= count, "the audit log misses writes");
         let mut add = |row: &str, value: f64| table.add(row, contender, value);
         add("Writes per object", writes / count);
+        let others = tally(&requests, AuditEvent::is_write) - writes;
+        add("Other writes, in all", others);
         add("Conflicts, in all", tally(&requests, |it| it.code == 409));
         let is_get = |it: &AuditEvent| it.verb == "get" && !it.namespace.is_empty();
         add("GETs of objects, in all", tally(&requests, is_get));

@@ -18,7 +18,13 @@ use crate::{
     usage::milliseconds,
 };
 
-const EDITS: usize = 300;
+const EDITS: usize = 1_000;
+/// windlass has no part in the last, which shows when the API server itself stalls.
+const PATHS: [&str; 3] = [
+    "Edit to provider",
+    "Callback to status",
+    "Edit to the API server's answer",
+];
 const SPACING: Duration = Duration::from_millis(47);
 /// Past the second after which the sandbox answers `pending`, and calls back.
 const DELAY_MS: u64 = 1500;
@@ -38,11 +44,13 @@ pub async fn run(table: &mut Table, count: usize) -> Result<()> {
     let busy = edit_some(&sandbox, &sightings, edits, 3).await?;
     let polls = (reconciler.observations().await? - before) / began.elapsed().as_secs_f64();
 
-    let paths = ["Edit to provider", "Callback to status"];
-    for (path, (mut idle, mut busy)) in paths.into_iter().zip(idle.into_iter().zip(busy)) {
+    for (position, path) in PATHS.into_iter().enumerate() {
         for percent in [50, 99] {
             let row = format!("{path}, p{percent}, ms");
-            let [idle, busy] = [&mut idle, &mut busy].map(|all| percentile(all, percent));
+            let [idle, busy] = [&idle, &busy].map(|edits| {
+                let mut times: Vec<_> = edits.iter().map(|times| times[position]).collect();
+                percentile(&mut times, percent)
+            });
             table.add(&row, "Idle", idle);
             table.add(&row, "All polls due", busy);
             table.add(&row, "Ratio", busy / idle);
@@ -52,13 +60,13 @@ pub async fn run(table: &mut Table, count: usize) -> Result<()> {
     Ok(())
 }
 
-/// The times of both paths, for edits that come at a steady pace whatever the answers.
+/// The times of the [`PATHS`], for edits that come at a steady pace whatever the answers.
 async fn edit_some(
     sandbox: &Sandbox,
     sightings: &Sightings,
     edits: usize,
     generation: i64,
-) -> Result<[Vec<f64>; 2]> {
+) -> Result<Vec<[f64; 3]>> {
     let edit = async |index: usize| {
         sleep(SPACING * u32::try_from(index)?).await;
         let file = sightings.ready(index, 1).await?.external_name;
@@ -69,15 +77,14 @@ async fn edit_some(
         let patch = Patch::Merge(json!({"spec": {"forProvider": fields}}));
         let (object, options, sent) = (name(index), PatchParams::default(), Instant::now());
         sandbox.api.patch(&object, &options, &patch).await?;
+        let answered = Instant::now();
         let called = replaced.await??;
         let ended = called + Duration::from_millis(DELAY_MS);
         let ready = sightings.ready(index, generation).await?.at;
         ensure!(ready > ended, "{object} was Ready before its update ended");
-        anyhow::Ok((milliseconds(called - sent), milliseconds(ready - ended)))
+        Ok([called - sent, ready - ended, answered - sent].map(milliseconds))
     };
-    let times = try_join_all((0..edits).map(edit)).await?;
-    let (edits, callbacks) = times.into_iter().unzip();
-    Ok([edits, callbacks])
+    try_join_all((0..edits).map(edit)).await
 }
 
 /// An update replaces the file at once. tokio's timers are too coarse to tell when.

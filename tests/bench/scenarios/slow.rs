@@ -19,16 +19,19 @@ pub async fn run(table: &mut Table, count: usize) -> Result<()> {
     let (sandbox, reconciler) = Sandbox::start().await?;
     let sightings = Sightings::start(&sandbox.rig).await?;
     let mut measure = async |column: &str, objects: Range<usize>| {
-        let mut times = Vec::new();
+        let (mut answers, mut times) = (Vec::new(), Vec::new());
         for index in objects {
             let sent = Instant::now();
             sandbox.create(index, None).await?;
+            answers.push(milliseconds(sent.elapsed()));
             times.push(milliseconds(sightings.ready(index, 1).await?.at - sent));
         }
         for percent in [50, 99] {
             let row = format!("Another object, from its create to Ready, p{percent}, ms");
             table.add(&row, column, percentile(&mut times, percent));
         }
+        let row = "Of that, until the API server's answer, p50, ms";
+        table.add(row, column, percentile(&mut answers, 50));
         let open = reconciler.metric("windlass_operations_open", GROUP).await?;
         table.add("Operations open", column, open);
         let running = reconciler.metric("windlass_passes_running", GROUP).await?;

@@ -6,10 +6,12 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use windlass_core::api::Key;
 
-use super::{ApiError, raw::RawObject};
+use super::{
+    ApiError, PAGE,
+    raw::{RawObject, place},
+};
 use crate::context::Context;
 
-const PAGE: usize = 250;
 /// How many objects a message names.
 pub const SHOWN: usize = 5;
 
@@ -43,7 +45,6 @@ pub async fn find<T>(
 }
 
 pub fn key(group: &str, kind: &str, metadata: &ObjectMeta) -> Key {
-    let [namespace, name] =
-        [&metadata.namespace, &metadata.name].map(|text| text.as_deref().unwrap_or_default());
+    let [namespace, name] = place(metadata);
     Key::new(group, kind, namespace, name)
 }

@@ -17,7 +17,7 @@ use tracing::warn;
 use windlass_core::api::MANAGED_BY;
 
 use super::{
-    SCHEMA_LAG,
+    PAGE, SCHEMA_LAG,
     handover::{Relists, Ticket},
 };
 
@@ -48,7 +48,7 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Feed<K> {
         Self {
             name: name.to_owned(),
             api,
-            config: watcher::Config::default(),
+            config: watcher::Config::default().page_size(PAGE),
             stop,
             relists: mpsc::unbounded_channel().1,
             refused: Box::new(|| {}),

@@ -19,7 +19,7 @@ use windlass_core::{
 
 use super::{
     ApiError, Interests, Object, Topic,
-    raw::RawObject,
+    raw::{RawObject, place},
     table::{Change, Entry, Table},
 };
 use crate::context::Context;
@@ -69,8 +69,7 @@ impl Watched {
 
     /// Takes the table's lock, to share what is cached already.
     fn parse(&self, raw: RawObject) -> Arc<Object> {
-        let [namespace, name] = [&raw.metadata.namespace, &raw.metadata.name]
-            .map(|text| text.as_deref().unwrap_or_default());
+        let [namespace, name] = place(&raw.metadata);
         let key = self.kind.sibling(namespace, name);
         let known = self.table.lock().get(&key).cloned();
         let key = match known {

@@ -12,6 +12,7 @@ mod index;
 mod kinds;
 mod namespaces;
 mod object;
+mod packed;
 mod raw;
 mod sources;
 mod table;
@@ -29,6 +30,8 @@ pub use namespaces::Namespaces;
 pub use object::Object;
 pub use sources::{Document, Sources};
 
+/// Objects in one answer to a list. A page is in memory several times while it is read.
+const PAGE: u32 = 200;
 /// For every API server to take up a changed CRD, and for writes that began before it to land. None
 /// says when that is so.
 pub const SCHEMA_LAG: Duration = Duration::from_secs(3);

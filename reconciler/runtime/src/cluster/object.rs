@@ -14,7 +14,7 @@ use windlass_core::{
     status::Published,
 };
 
-use super::{Stake, raw::RawObject, table::version_of};
+use super::{Stake, packed::PackedStatus, raw::RawObject, table::version_of};
 use crate::telemetry::Summary;
 
 pub struct Object {
@@ -30,10 +30,10 @@ pub struct Object {
     pub finalizers: Box<[String]>,
     /// The annotations under `windlass.io/`, but for the record.
     pub controls: BTreeMap<String, String>,
-    pub record: Option<String>,
+    record: Option<Box<str>>,
     /// JSON text, which takes a tenth of the room of a parsed tree.
     pub spec: Box<str>,
-    pub status: Box<str>,
+    status: PackedStatus,
     /// The config that the spec names, or else the one that made the resource.
     pub config: Option<ConfigRef>,
     pub stake: Stake,
@@ -97,9 +97,9 @@ impl Object {
                 .garbage_collection_deadline
                 .and_then(|text| text.parse().ok()),
             summary: Summary::of(&status, record.as_ref()),
-            record: record_text,
+            status: PackedStatus::new(&status, record_text.as_deref()),
+            record: record_text.map(Into::into),
             spec,
-            status,
             config: in_spec.provider_config_ref.or(pinned),
             stake: record
                 .map(|record| Stake::of(&key, &record))
@@ -124,7 +124,7 @@ impl Object {
             controls: BTreeMap::new(),
             record: None,
             spec: Box::default(),
-            status: Box::default(),
+            status: PackedStatus::new("", None),
             config: None,
             referents: Box::default(),
             deadline: None,
@@ -141,7 +141,17 @@ impl Object {
         // Another CRD prunes a version otherwise, and a restored etcd gives its number out again.
         self.version == version_of(&raw.metadata)
             && Some(&self.uid) == raw.metadata.uid.as_ref()
-            && (&*self.spec, &*self.status, self.record.as_ref()) == (spec, status, record)
+            && (&*self.spec, self.record()) == (spec, record.map(String::as_str))
+            && self.status_json() == status
+    }
+
+    /// The annotation's text.
+    pub fn record(&self) -> Option<&str> {
+        self.record.as_deref()
+    }
+
+    pub fn status_json(&self) -> String {
+        self.status.unpack(self.record())
     }
 
     pub fn is_at_rest(&self) -> bool {
@@ -165,7 +175,7 @@ impl Object {
 
     /// A status that cannot be read is as good as none: it is about to be replaced.
     pub fn status<T: DeserializeOwned + Default>(&self) -> T {
-        serde_json::from_str(&self.status).unwrap_or_default()
+        serde_json::from_str(&self.status_json()).unwrap_or_default()
     }
 
     /// The connection Secret that it has written.
@@ -194,14 +204,14 @@ impl Object {
 
     /// Whether those who refer to it could see a difference.
     pub fn differs_from(&self, old: &Self) -> bool {
-        (&self.uid, self.generation, self.deleting, &self.status)
-            != (&old.uid, old.generation, old.deleting, &old.status)
+        (&self.uid, self.generation, self.deleting) != (&old.uid, old.generation, old.deleting)
+            || self.status_json() != old.status_json()
     }
 
     /// Whether someone else did something to it that needs a pass. Our own writes never do.
     pub fn was_edited_since(&self, old: &Self) -> bool {
         let sequence = |object: &Self| {
-            let record = Record::decode(object.record.as_ref()?).ok()?;
+            let record = Record::decode(object.record()?).ok()?;
             (record.owner == self.key.encode()).then_some(record.sequence)
         };
         let lost_finalizer = old.has_finalizer(FINALIZER) && !self.has_finalizer(FINALIZER);

@@ -25,6 +25,11 @@ pub type RawObject = Raw<false>;
 /// The API server is asked to leave out all else.
 pub type RawMetadata = Raw<true>;
 
+/// Its namespace, which may be empty, and its name.
+pub fn place(metadata: &ObjectMeta) -> [&str; 2] {
+    [&metadata.namespace, &metadata.name].map(|text| text.as_deref().unwrap_or_default())
+}
+
 /// Passes over `managedFields`, which is as deep as the object.
 fn shallow<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]

@@ -105,7 +105,7 @@ fn would_be(
     };
     // A record of the asker's choosing could claim any resource, and unmask any field.
     annotations.remove(annotation::RECORD);
-    let record = live.and_then(|live| live.record.clone());
+    let record = live.and_then(Object::record).map(str::to_owned);
     annotations.extend(record.map(|record| (annotation::RECORD.to_owned(), record)));
 
     let is_edited = question.object.as_ref().is_some_and(|draft| {
@@ -123,7 +123,7 @@ fn would_be(
         "deletionTimestamp": deleting.then(|| Timestamp::now().to_string()),
     });
     let spec = if spec.is_empty() { "{}" } else { &spec };
-    let status = live.map_or("{}", |live| &live.status);
+    let status = live.map_or_else(|| "{}".into(), Object::status_json);
     let text = format!(r#"{{"metadata":{metadata},"spec":{spec},"status":{status}}}"#);
     let raw = serde_json::from_str(&text)
         .map_err(|error| Problem::invalid(format!("the object cannot be read: {error}")))?;

@@ -170,7 +170,7 @@ impl<'a> Pass<'a> {
             .unwrap_or_default();
         self.facts.state = contents.state;
         let copies = Copies {
-            annotation: self.object.record.as_deref(),
+            annotation: self.object.record(),
             status: self
                 .memory
                 .unreported_record

@@ -23,7 +23,7 @@ use crate::{
 fn describe(object: &Object) -> Option<Child> {
     let (_, epoch) = rotation::parent(&object.key, &object.controls)?;
     // A record that cannot be read may name a resource.
-    let holds = |text: &String| {
+    let holds = |text: &str| {
         Record::decode(text)
             .ok()
             .is_none_or(|record| record.holds_resource())
@@ -35,7 +35,7 @@ fn describe(object: &Object) -> Option<Child> {
         generation: object.generation,
         deleting: object.deleting,
         deadline: object.deadline,
-        holds_resource: object.record.as_ref().is_some_and(holds),
+        holds_resource: object.record().is_some_and(holds),
         conditions: object.status::<status::BriefStatus>().conditions,
     })
 }
