@@ -57,6 +57,12 @@ pub fn checked_inputs<K: Kind>(kind: &K, request: &Request<K>) -> Result<K::Inpu
     }
 }
 
+/// The recorded name if there is one, then the declared one, and then the object's own.
+pub fn name_in<'a, K: Kind>(request: &'a Request<K>, declared: Option<&'a str>) -> &'a str {
+    let name = request.external_name().or(declared);
+    name.unwrap_or(&request.owner().name)
+}
+
 /// The name of what a delete is for. It is never guessed from the inputs.
 pub fn name_to_delete<K: Kind>(request: &Request<K>) -> Result<&str> {
     request

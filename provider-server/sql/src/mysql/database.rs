@@ -10,10 +10,10 @@ use windlass_sdk::{
 
 use super::inputs::{Config, DatabaseInputs};
 use super::names::{self, identifier, literal};
-use super::servers::{Leased, Servers, finish};
+use super::servers::{Leased, Servers};
 use super::session::Session;
 use crate::requests::{
-    Faults, already_exists, checked_inputs, missing, name_to_delete, refusal, replaces,
+    Faults, already_exists, checked_inputs, missing, name_in, name_to_delete, refusal, replaces,
 };
 
 const SELECT: &str = "SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME, DEFAULT_COLLATION_NAME
@@ -74,16 +74,14 @@ impl Kind for Database {
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         let name = self.name(request)?;
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = create(request, &mut session, &name).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| create(request, session, &name).await;
+        self.0.change(request, &name, act).await
     }
 
     async fn update(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         let name = self.name(request)?;
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = update(request, &mut session, &name).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| update(request, session, &name).await;
+        self.0.change(request, &name, act).await
     }
 
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
@@ -91,9 +89,8 @@ impl Kind for Database {
         let force = request
             .inputs()
             .is_ok_and(|inputs| inputs.force_delete == Some(true));
-        let mut session = self.0.begin(request, name).await?;
-        let outcome = delete(&mut session, name, force).await;
-        finish::<Self, _>(session, name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| delete(session, name, force).await;
+        self.0.change(request, name, act).await
     }
 
     async fn list(&self, config: &Config, _page_token: Option<&str>) -> Result<Page> {
@@ -117,8 +114,7 @@ impl Kind for Database {
 impl Database {
     fn name(&self, request: &Request<Self>) -> Result<String> {
         let declared = checked_inputs(self, request)?.name;
-        let name = request.external_name().or(declared.as_deref());
-        Ok(name.unwrap_or(&request.owner().name).to_owned())
+        Ok(name_in(request, declared.as_deref()).to_owned())
     }
 }
 

@@ -15,11 +15,11 @@ use super::inputs::{Config, RoleInputs};
 use super::memberships::{self, Memberships};
 use super::names;
 use super::powers::{Powers, refuse_powerful_stranger};
-use super::servers::{Leased, Servers, finish};
+use super::servers::{Leased, Servers};
 use super::session::Session;
 use crate::requests::{
-    Faults, already_exists, checked_inputs, combined, enforced, name_to_delete, partly_done,
-    refusal, replaces,
+    Faults, already_exists, checked_inputs, combined, enforced, name_in, name_to_delete,
+    partly_done, refusal, replaces,
 };
 
 pub struct Role(pub Servers);
@@ -68,23 +68,20 @@ impl Kind for Role {
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         let name = self.name(request)?;
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = create(request, &mut session, &name).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| create(request, session, &name).await;
+        self.0.change(request, &name, act).await
     }
 
     async fn update(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         let name = self.name(request)?;
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = update(request, &mut session, &name).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| update(request, session, &name).await;
+        self.0.change(request, &name, act).await
     }
 
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
         let name = name_to_delete(request)?;
-        let mut session = self.0.begin(request, name).await?;
-        let outcome = delete(request, &mut session, name).await;
-        finish::<Self, _>(session, name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| delete(request, session, name).await;
+        self.0.change(request, name, act).await
     }
 
     async fn list(&self, config: &Config, _page_token: Option<&str>) -> Result<Page> {
@@ -113,8 +110,7 @@ impl Kind for Role {
 impl Role {
     fn name(&self, request: &Request<Self>) -> Result<String> {
         let declared = checked_inputs(self, request)?.name;
-        let name = request.external_name().or(declared.as_deref());
-        Ok(name.unwrap_or(&request.owner().name).to_owned())
+        Ok(name_in(request, declared.as_deref()).to_owned())
     }
 }
 

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use windlass_sdk::{Code, Kind, Observation, ObservationOf, Request, Result};
+use windlass_sdk::{Code, Kind, Observation, ObservationOf, Progress, Request, Result};
 
 use super::inputs::Config;
 use super::session::Session;
@@ -74,32 +74,28 @@ impl Servers {
         })
     }
 
-    /// A session that holds the lock of this resource until [`finish`].
-    pub async fn begin<K: Kind<Config = Config>>(
+    /// Runs `act` in a session that holds the lock of this resource.
+    pub async fn change<K: Kind<Config = Config>, T>(
         &self,
         request: &Request<K>,
         name: &str,
-    ) -> Result<Leased> {
-        let mut session = self.open(request.config()).await?;
+        act: impl AsyncFnOnce(&mut Session) -> Result<T>,
+    ) -> Result<Progress<T>> {
+        let (mut session, lock) = (self.open(request.config()).await?, lock::<K>(name));
         session.locking = true;
         let sql = "SELECT GET_LOCK(?, 10) <=> 1";
-        if !session.one::<bool>(sql, &[&lock::<K>(name)]).await? {
+        if !session.one::<bool>(sql, &[&lock]).await? {
             let message = "an earlier change to this resource is still running in MySQL";
             return Err(refusal(Code::Aborted, message));
         }
-        Ok(session)
+        let outcome = act(&mut session).await;
+        // Closing the connection would free it too, but maybe only after the next observation.
+        if !session.is_broken() {
+            let sql = "SELECT RELEASE_LOCK(?) <=> 1";
+            session.locking = session.one::<bool>(sql, &[&lock]).await.is_err();
+        }
+        outcome.map(Progress::Done)
     }
-}
-
-/// Frees the lock that [`Servers::begin`] took. Closing the connection would too, but maybe only
-/// after the next observation has looked.
-pub async fn finish<K: Kind, T>(mut session: Leased, name: &str, outcome: Result<T>) -> Result<T> {
-    if !session.is_broken() {
-        let sql = "SELECT RELEASE_LOCK(?) <=> 1";
-        let released = session.one::<bool>(sql, &[&lock::<K>(name)]).await;
-        session.locking = released.is_err();
-    }
-    outcome
 }
 
 /// A lock's name has at most 64 characters.

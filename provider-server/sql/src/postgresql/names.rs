@@ -4,7 +4,7 @@ pub use postgres_protocol::escape::{escape_identifier as identifier, escape_lite
 use windlass_sdk::{Change, Code, Error, Kind, Owner, Request, Result};
 
 use crate::compound;
-use crate::requests::{Faults, refusal, replaces};
+use crate::requests::{Faults, name_in, refusal, replaces};
 
 /// The server cuts longer names short, so two of them could mean one thing.
 const MAX_BYTES: usize = 63;
@@ -41,10 +41,9 @@ pub fn external(name: &str) -> Result<&str> {
     Ok(name)
 }
 
-/// Names a database or a role: the recorded name if there is one, and otherwise the declared one.
+/// Names a database or a role.
 pub fn resolve<K: Kind>(request: &Request<K>, declared: Option<&str>) -> Result<String> {
-    let name = request.external_name().or(declared);
-    Ok(external(name.unwrap_or(&request.owner().name))?.to_owned())
+    Ok(external(name_in(request, declared))?.to_owned())
 }
 
 pub fn malformed(form: &str) -> Error {

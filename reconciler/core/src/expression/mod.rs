@@ -121,7 +121,6 @@ pub struct Error {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Cause {
-    UnknownName(String),
     /// Unlike other faults, `||` and `&&` do not get past it.
     Limit,
     /// It came to a value that is not known yet.
@@ -157,18 +156,7 @@ impl Error {
             [] => "there are no names in scope".to_owned(),
             _ => format!("the names in scope are {}", known.join(", ")),
         };
-        Self {
-            message: format!("unknown name {}; {known}", quote(name)),
-            cause: Cause::UnknownName(name.to_owned()),
-        }
-    }
-
-    /// The name that the expression mentions and the scope lacks, if that is the fault.
-    pub fn unknown_name(&self) -> Option<&str> {
-        match &self.cause {
-            Cause::UnknownName(name) => Some(name),
-            _ => None,
-        }
+        Self::new(format!("unknown name {}; {known}", quote(name)))
     }
 }
 

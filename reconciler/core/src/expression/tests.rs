@@ -167,14 +167,12 @@ fn a_mistake_is_an_error_that_says_what_is_wrong() {
 #[test]
 fn an_unknown_name_is_reported_with_those_in_scope() {
     let error = evaluate("true ? 1 : bukket.id", &scope()).err().unwrap();
-    assert_eq!(error.unknown_name(), Some("bukket"));
+    assert!(error.to_string().contains("bukket"));
     assert!(
         error
             .to_string()
             .ends_with("are bucket, long, many, outputs, password")
     );
-    let error = evaluate("1 / 0", &scope()).err().unwrap();
-    assert_eq!(error.unknown_name(), None);
     let names = names_in("a.map(x, x + b) + [base64.encode(c)]").unwrap();
     assert_eq!(Vec::from_iter(names), ["a", "b", "c"]);
 }

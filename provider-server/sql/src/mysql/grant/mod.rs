@@ -18,7 +18,7 @@ use windlass_sdk::{
 
 use super::inputs::{Config, GrantInputs};
 use super::powers::Powers;
-use super::servers::{Leased, Servers, finish};
+use super::servers::{Leased, Servers};
 use super::session::Session;
 use crate::privileges::{Ledger, Plan, Rights};
 use crate::requests::{Faults, checked_inputs, combined, missing, name_to_delete, partly_done};
@@ -69,9 +69,8 @@ impl Kind for Grant {
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
         let name = name_to_delete(request)?;
         let target = Target::parse(name)?;
-        let mut session = self.0.begin(request, name).await?;
-        let outcome = revoke(request, &mut session, &target).await;
-        finish::<Self, _>(session, name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| revoke(request, session, &target).await;
+        self.0.change(request, name, act).await
     }
 }
 
@@ -108,9 +107,8 @@ impl Grant {
             let violations = mismatches.into_iter().map(blame).collect();
             return Err(Error::from_violations(Code::InvalidArgument, violations).no_effect());
         }
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = send(request, &mut session, &target, creating).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| send(request, session, &target, creating).await;
+        self.0.change(request, &name, act).await
     }
 }
 

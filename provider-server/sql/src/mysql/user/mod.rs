@@ -18,7 +18,7 @@ use super::inputs::{Config, EntraId, UserInputs};
 use super::memberships::{self, Memberships};
 use super::names::{self, ANY_HOST};
 use super::powers::{Powers, refuse_powerful_stranger};
-use super::servers::{Leased, Servers, finish};
+use super::servers::{Leased, Servers};
 use super::session::Session;
 use crate::password::Password;
 use crate::requests::{Faults, checked_inputs, name_to_delete, replaces};
@@ -77,23 +77,20 @@ impl Kind for User {
 
     async fn create(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         let name = self.name(request)?;
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = change::create(request, &mut session, &name).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| change::create(request, session, &name).await;
+        self.0.change(request, &name, act).await
     }
 
     async fn update(&self, request: &Request<Self>) -> Result<Progress<SnapshotOf<Self>>> {
         let name = self.name(request)?;
-        let mut session = self.0.begin(request, &name).await?;
-        let outcome = change::update(request, &mut session, &name).await;
-        finish::<Self, _>(session, &name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| change::update(request, session, &name).await;
+        self.0.change(request, &name, act).await
     }
 
     async fn delete(&self, request: &Request<Self>) -> Result<Progress<()>> {
         let name = name_to_delete(request)?;
-        let mut session = self.0.begin(request, name).await?;
-        let outcome = change::delete(request, &mut session, name).await;
-        finish::<Self, _>(session, name, outcome.map(Progress::Done)).await
+        let act = async |session: &mut Session| change::delete(request, session, name).await;
+        self.0.change(request, name, act).await
     }
 
     async fn list(&self, config: &Config, _page_token: Option<&str>) -> Result<Page> {
