@@ -24,22 +24,25 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+const LOGS: &str = "Logs and traces";
+
 /// Manage external resources from Kubernetes, through gRPC providers.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
     /// What to log: a level, or directives such as `info,windlass_runtime=debug`.
-    #[arg(long, global = true, env = "RUST_LOG", default_value = "info")]
+    #[arg(long, global = true, help_heading = LOGS, env = "RUST_LOG", default_value = "info")]
     log: String,
 
     /// How `run` and `serve` write their log.
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    #[arg(long, global = true, help_heading = LOGS, value_name = "FORMAT", default_value = "text")]
     log_format: logging::Format,
 
     /// The OTLP/gRPC collector for the traces of `run` and `serve`, such as http://collector:4317.
     #[arg(
         long,
         global = true,
+        help_heading = LOGS,
         value_name = "URL",
         env = "OTEL_EXPORTER_OTLP_ENDPOINT",
         hide_env_values = true

@@ -17,6 +17,7 @@ mod certificates;
 mod client;
 mod control_plane;
 pub mod files;
+mod logins;
 mod moto;
 pub mod mysql;
 mod port;
@@ -26,10 +27,11 @@ mod tools;
 
 pub use certificates::{Authority, Identity};
 pub use control_plane::{AuditEvent, AuditLog, ControlPlane, ControlPlaneOptions};
+pub use logins::Login;
 pub use moto::Moto;
 pub use nix::sys::signal::Signal;
 pub use port::Port;
-pub use postgres::{Login, Postgres};
+pub use postgres::Postgres;
 pub use process::{Process, Shutdown};
 pub use tools::{TERRAFORM_PLUGINS, Tool, terraform_plugin};
 

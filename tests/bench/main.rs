@@ -71,7 +71,7 @@ impl Scenario {
     /// The rows that are drawn, by the names of their files.
     fn charts(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Peers => &[("cpu", fleet::CPU), ("memory", fleet::PEAK)],
+            Self::Peers => &[("cpu", fleet::CPU), ("memory", fleet::PEAKS)],
             Self::Fleet => &[("time", fleet::TIME)],
             _ => &[],
         }

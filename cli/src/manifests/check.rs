@@ -56,16 +56,11 @@ fn word(manifest: &Manifest, field: &str, punctuation: &str) -> Option<Problem> 
 }
 
 fn namespace(manifest: &Manifest) -> Option<Problem> {
-    let is_label = |text: &str| {
-        text.len() <= 63
-            && text.trim_matches('-') == text
-            && text
-                .chars()
-                .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-    };
     let message = match &manifest.object["metadata"]["namespace"] {
         Value::Null => return None,
-        Value::String(text) if is_label(text) => return None,
+        Value::String(text) if text.is_empty() || crate::cluster::namespace(text).is_ok() => {
+            return None;
+        }
         Value::String(_) => "must be at most 63 lower-case letters, digits and inner hyphens",
         _ => "must be text; put it in quotes",
     };

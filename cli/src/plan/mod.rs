@@ -37,7 +37,9 @@ use subjects::{State, Subject, Survey};
 const CONCURRENCY: usize = 8;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit codes: 0 for no change, 2 for changes, 1 for an error or a problem.")]
+#[command(
+    after_help = "Exit codes: 0 for no change, 2 for changes, 1 for an error or a problem, and 3 with --fail-on-destroy."
+)]
 pub struct Args {
     /// Manifests: files, folders, or `-` for standard input.
     #[arg(short = 'f', long = "filename", value_name = "PATH", required = true, num_args = 1..)]
@@ -59,7 +61,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = windlass_runtime::parse_interval)]
     timeout: Duration,
 
-    /// Exit with 3, not 2, if the plan deletes or replaces a resource.
+    /// Exit with 3, not 2, if the plan destroys something, as a delete or a replacement does.
     #[arg(long)]
     fail_on_destroy: bool,
 }

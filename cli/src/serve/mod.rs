@@ -44,7 +44,7 @@ enum Provider {
         #[command(flatten)]
         endpoint: Endpoint,
     },
-    /// Databases, users and grants on MySQL and MariaDB servers.
+    /// Databases, users, roles and grants on MySQL and MariaDB servers.
     Mysql {
         #[command(flatten)]
         endpoint: Endpoint,

@@ -6,21 +6,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
 
 use crate::files::{self, PRIVATE};
-use crate::{Authority, Login, Port, Process, random_secret};
+use crate::logins::Credentials;
+use crate::{Authority, Login, Port, Process};
 pub use flavor::Flavor;
-
-/// Kept between runs.
-#[derive(Serialize, Deserialize)]
-struct Credentials {
-    port: u16,
-    superuser: Login,
-    admin: Login,
-    authority_pem: String,
-}
 
 /// A running server. Dropping it ends the server.
 pub struct MySql {
@@ -170,30 +161,13 @@ impl MySql {
 
 /// Loads or makes the passwords, certificates and port.
 fn credentials(dir: &Path) -> Result<(Credentials, Port)> {
-    let path = dir.join("credentials.json");
-    if let Some(saved) = files::read_json::<Credentials>(&path)? {
-        // Objects remember which server their resource is on, so the port must not change.
-        let port = Port::reserve_number(saved.port).with_context(|| {
-            format!(
-                "MySQL needs the port that {} names; free it",
-                path.display()
-            )
-        })?;
-        return Ok((saved, port));
+    if let Some(saved) = Credentials::load(dir, "MySQL")? {
+        return Ok(saved);
     }
 
     let authority = Authority::new("windlass MySQL")?;
     authority.server()?.write(dir, "server")?;
-    files::write_private(&dir.join("ca.crt"), authority.certificate_pem())?;
-    let port = Port::reserve()?;
-    let credentials = Credentials {
-        port: port.number(),
-        superuser: Login::new("root", random_secret()),
-        admin: Login::new("admin", random_secret()),
-        authority_pem: authority.certificate_pem(),
-    };
-    files::write_private(&path, serde_json::to_vec(&credentials)?)?;
-    Ok((credentials, port))
+    Credentials::create(dir, "root", &authority)
 }
 
 /// Makes the data directory under another name first, so that it is whole or absent.

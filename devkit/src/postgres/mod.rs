@@ -6,11 +6,11 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use anyhow::Result;
 
 use crate::files::{self, PASSABLE, PRIVATE};
-use crate::{Authority, Port, Process, Shutdown, Signal, Tool, random_secret};
+use crate::logins::Credentials;
+use crate::{Authority, Login, Port, Process, Shutdown, Signal, Tool};
 use home::Home;
 
 /// SIGTERM would wait for every client to leave, and SIGKILL would leak shared memory.
@@ -31,31 +31,6 @@ const SETTINGS: [&str; 8] = [
     // Data survives the death of the server, but not that of the machine.
     "fsync=off",
 ];
-
-/// A role's name and password.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Login {
-    pub username: String,
-    pub password: String,
-}
-
-impl Login {
-    pub fn new(username: impl Into<String>, password: impl Into<String>) -> Self {
-        Self {
-            username: username.into(),
-            password: password.into(),
-        }
-    }
-}
-
-/// Kept between runs.
-#[derive(Serialize, Deserialize)]
-struct Credentials {
-    port: u16,
-    superuser: Login,
-    admin: Login,
-    authority_pem: String,
-}
 
 /// A running server. Dropping it ends the server.
 pub struct Postgres {
@@ -222,34 +197,17 @@ impl Postgres {
 
 /// Loads or makes the passwords, certificates and port.
 fn credentials(dir: &Path, home: &Home) -> Result<(Credentials, Port)> {
-    let path = dir.join("credentials.json");
-    if let Some(saved) = files::read_json::<Credentials>(&path)?
-        && home.path.join("server.key").exists()
+    if home.path.join("server.key").exists()
+        && let Some(saved) = Credentials::load(dir, "PostgreSQL")?
     {
-        // Objects remember which server their resource is on, so the port must not change.
-        let port = Port::reserve_number(saved.port).with_context(|| {
-            format!(
-                "PostgreSQL needs the port that {} names; free it",
-                path.display()
-            )
-        })?;
-        return Ok((saved, port));
+        return Ok(saved);
     }
 
     let authority = Authority::new("windlass PostgreSQL")?;
     let (certificate, key) = authority.server()?.write(&home.path, "server")?;
     home.hand_over(&certificate)?;
     home.hand_over(&key)?;
-    files::write_private(&dir.join("ca.crt"), authority.certificate_pem())?;
-    let port = Port::reserve()?;
-    let credentials = Credentials {
-        port: port.number(),
-        superuser: Login::new("postgres", random_secret()),
-        admin: Login::new("admin", random_secret()),
-        authority_pem: authority.certificate_pem(),
-    };
-    files::write_private(&path, serde_json::to_vec(&credentials)?)?;
-    Ok((credentials, port))
+    Credentials::create(dir, "postgres", &authority)
 }
 
 /// Makes the data directory under another name first, so that it is whole or absent.

@@ -57,6 +57,14 @@ pub fn checked_inputs<K: Kind>(kind: &K, request: &Request<K>) -> Result<K::Inpu
     }
 }
 
+/// A server's failure to answer. What it was asked may still happen.
+pub fn silence(product: &str) -> Error {
+    let message = format!(
+        "{product} did not answer in time; check the server, and the config's host and port"
+    );
+    Error::new(Code::Unavailable, message)
+}
+
 /// The recorded name if there is one, then the declared one, and then the object's own.
 pub fn name_in<'a, K: Kind>(request: &'a Request<K>, declared: Option<&'a str>) -> &'a str {
     let name = request.external_name().or(declared);

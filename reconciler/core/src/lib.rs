@@ -1,7 +1,7 @@
 //! The decisions of the windlass reconciler.
 //!
 //! Nothing here does I/O, reads a clock or knows a wire type. A pass gathers [`decide::Facts`],
-//! asks [`decide::decide`] for one step at a time, and ends with [`status::next`].
+//! asks [`decide::decide`] for one step at a time, and ends with [`status::Status::after`].
 
 pub mod admission;
 pub mod answer;

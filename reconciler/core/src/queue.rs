@@ -13,9 +13,10 @@ const MAX_BACKOFF: Duration = Duration::from_mins(5);
 /// For this long after urgent work starts, routine work is paced. Quick polls would otherwise take
 /// all the CPU, and each call of the urgent work would queue behind theirs.
 const YIELD_TIME: Duration = Duration::from_secs(1);
-/// A paced lane starts one routine key in this time, after a burst.
-const PACE: Duration = Duration::from_millis(2);
-const BURST: u32 = 8;
+/// A paced lane starts one batch of routine keys in this time. That still polls 100,000 objects
+/// every 5 minutes, and calls that go together share their system calls.
+const PACE: Duration = Duration::from_millis(20);
+const BATCH: u32 = 8;
 
 /// Why a key should run. Later variants are stronger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,19 +103,18 @@ struct Turn {
 struct Lane<K> {
     ready: BTreeMap<Turn, K>,
     running: usize,
-    /// When the routine keys that have started would all have, at the pace.
-    booked_until: Duration,
+    /// How many more routine keys the current batch may take, and when the next begins.
+    batch: (u32, Duration),
 }
 
 impl<K> Lane<K> {
     /// Books the start of a routine key, or says when to ask again.
     fn book(&mut self, now: Duration) -> Result<(), Duration> {
-        let booked_until = self.booked_until.max(now) + PACE;
-        let start = booked_until.saturating_sub(PACE * BURST);
-        if start > now {
-            return Err(start);
+        if now >= self.batch.1 {
+            self.batch = (BATCH, now + PACE);
         }
-        self.booked_until = booked_until;
+        let (room, next) = &mut self.batch;
+        *room = room.checked_sub(1).ok_or(*next)?;
         Ok(())
     }
 }
@@ -337,7 +337,7 @@ impl<K: Clone + Hash + Ord, L: Clone + Hash + Eq> Queue<K, L> {
         let empty = || Lane {
             ready: BTreeMap::new(),
             running: 0,
-            booked_until: Duration::ZERO,
+            batch: (0, Duration::ZERO),
         };
         self.lanes
             .entry(lane.clone())

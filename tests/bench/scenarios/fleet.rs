@@ -22,7 +22,7 @@ use crate::{
 
 pub const TIME: &str = "Time until all are Ready, s";
 pub const CPU: &str = "CPU per object, ms";
-pub const PEAK: &str = "Peak memory, MiB";
+pub const PEAKS: &str = "Peak memory of all its processes, MiB";
 
 const OPERATOR: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -66,10 +66,11 @@ pub async fn windlass(table: &mut Table, count: usize) -> Result<Cost> {
     add(CPU, own + sidecar);
     add("Of that, the provider's", sidecar);
     relist(rig, &reconciler, count).await?;
-    add(PEAK, usage::peak(&reconciler.process)?);
+    let peak = usage::peak(&reconciler.process)?;
+    add("Peak memory of the reconciler, MiB", peak);
     let code = usage::memory(&reconciler.process, "RssFile")?;
     add("Of that, program files", code);
-    add("Peak memory of the provider, MiB", usage::peak(provider)?);
+    add(PEAKS, peak + usage::peak(provider)?);
     reconciler.process.stop().await;
 
     rig.requests(&mut race.mark)?;
@@ -122,7 +123,7 @@ async fn kopf(table: &mut Table, count: usize) -> Result<Cost> {
     sandbox.require_files(count)?;
     race.report(table, "kopf", seconds)?;
     table.add(CPU, "kopf", cpu);
-    table.add(PEAK, "kopf", usage::peak(&operator)?);
+    table.add(PEAKS, "kopf", usage::peak(&operator)?);
     Ok(Cost { seconds, cpu })
 }
 

@@ -56,7 +56,7 @@ pub async fn run(table: &mut Table, count: usize) -> Result<()> {
             table.add(&row, "Ratio", busy / idle);
         }
     }
-    table.add("Polls a second meanwhile", "All polls due", polls);
+    table.add("Observes a second", "All polls due", polls);
     Ok(())
 }
 
@@ -92,7 +92,8 @@ fn await_replacement(file: &Path, inode: u64) -> Result<Instant> {
     let began = Instant::now();
     while fs::metadata(file)?.ino() == inode {
         ensure!(began.elapsed() < PATIENCE, "an edit has no effect");
-        thread::sleep(Duration::from_micros(200));
+        // Ever less often, or in a stall these threads would add to it.
+        thread::sleep((began.elapsed() / 20).max(Duration::from_micros(200)));
     }
     Ok(Instant::now())
 }

@@ -43,10 +43,15 @@ pub async fn run(table: &mut Table, count: usize) -> Result<()> {
     measure("Before", 0..CREATES).await?;
     let (slow, began) = (2 * CREATES..2 * CREATES + count, Instant::now());
     sandbox.create_all(slow, Some(HOUR_MS)).await?;
+    let (last, sent) = (2 * CREATES + count, Instant::now());
+    sandbox.create(last, None).await?;
+    let queued = sightings.ready(last, 1).await?.at - sent;
     await_open(&reconciler, count).await?;
     let seconds = began.elapsed().as_secs_f64();
     measure("Beside them", CREATES..2 * CREATES).await?;
     table.add("Time until all are open, s", "Beside them", seconds);
+    let row = "A quick create just after their burst, s";
+    table.add(row, "Beside them", queued.as_secs_f64());
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use super::config::cause;
 use super::inputs::Config;
 use super::names::identifier;
 use crate::pool::Connection;
-use crate::requests::refusal;
+use crate::requests::{refusal, silence};
 
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -92,7 +92,7 @@ impl Session {
     pub async fn open(config: &Config) -> Result<Self> {
         let conn = timeout(SIGN_IN_TIMEOUT, config.sign_in()).await;
         let mut session = Self {
-            conn: Mutex::new(conn.map_err(|_| silence().no_effect())??),
+            conn: Mutex::new(conn.map_err(|_| silence("MySQL").no_effect())??),
             broken: false,
             retired: false,
             locking: false,
@@ -211,7 +211,7 @@ impl Session {
     }
 
     fn judge<T>(&mut self, answer: Option<mysql_async::Result<T>>) -> Result<T> {
-        let error = match answer.ok_or_else(silence)? {
+        let error = match answer.ok_or_else(|| silence("MySQL"))? {
             Ok(value) => {
                 self.broken = false;
                 return Ok(value);
@@ -265,11 +265,4 @@ fn code_of(number: u16) -> Code {
         1021 | 1037 | 1041 | 1114 | 1226 => Code::ResourceExhausted,
         _ => Code::FailedPrecondition,
     }
-}
-
-fn silence() -> Error {
-    Error::new(
-        Code::Unavailable,
-        "MySQL did not answer in time; check the server, and the config's host and port",
-    )
 }

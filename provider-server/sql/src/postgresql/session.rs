@@ -14,7 +14,7 @@ use windlass_sdk::{Code, Error, Result};
 use super::inputs::Config;
 use super::mark::Mark;
 use crate::pool::Connection;
-use crate::requests::refusal;
+use crate::requests::{refusal, silence};
 
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -49,7 +49,7 @@ impl Session {
         let (settings, tls) = config.settings(database)?;
         let (client, connection) = timeout(SIGN_IN_TIMEOUT, settings.connect(tls))
             .await
-            .map_err(|_| silence().no_effect())?
+            .map_err(|_| silence("PostgreSQL").no_effect())?
             .map_err(|error| sign_in_failure(&error, config).no_effect())?;
         let mut session = Self {
             client,
@@ -177,7 +177,7 @@ impl Session {
     ) -> Result<T> {
         let Ok(answer) = timeout(patience, answer).await else {
             self.driver.abort();
-            return Err(silence());
+            return Err(silence("PostgreSQL"));
         };
         answer.map_err(|error| match error.as_db_error() {
             // The server has rolled the statement back. A FATAL can come after the commit.
@@ -233,13 +233,6 @@ fn cause(error: &tokio_postgres::Error) -> String {
         (None, Some(source)) => format!("{error}: {source}"),
         (None, None) => error.to_string(),
     }
-}
-
-fn silence() -> Error {
-    Error::new(
-        Code::Unavailable,
-        "PostgreSQL did not answer in time; check the server, and the config's host and port",
-    )
 }
 
 fn sign_in_failure(error: &tokio_postgres::Error, config: &Config) -> Error {

@@ -120,10 +120,3 @@ pub fn of_sign_in(error: &DriverError, config: &Config) -> Error {
         format!("cannot sign in to SQL Server: {cause}; {advice}"),
     )
 }
-
-pub fn silence() -> Error {
-    Error::new(
-        Code::Unavailable,
-        "SQL Server did not answer in time; check the server, and the config's host and port",
-    )
-}

@@ -15,7 +15,7 @@ use super::errors;
 use super::inputs::Config;
 use super::statements::{self, Statement};
 use crate::pool::Connection;
-use crate::requests::refusal;
+use crate::requests::{refusal, silence};
 
 /// What Microsoft advises for Azure SQL.
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -77,7 +77,7 @@ impl Session {
         };
         let link = timeout(SIGN_IN_TIMEOUT, Box::pin(sign_in))
             .await
-            .map_err(|_| errors::silence().no_effect())?
+            .map_err(|_| silence("SQL Server").no_effect())?
             .map_err(|error| errors::of_sign_in(&error, config))?;
         let mut session = Self {
             link: Mutex::new(link),
@@ -165,7 +165,7 @@ async fn send(link: &mut Link, statement: &Statement, patience: Duration) -> Res
     };
     let results = timeout(patience, Box::pin(answer))
         .await
-        .map_err(|_| errors::silence())?
+        .map_err(|_| silence("SQL Server"))?
         .map_err(|error| errors::of_statement(&error, statement.holds_password))?;
     Ok(results.iter().flatten().map(Row::of).collect())
 }

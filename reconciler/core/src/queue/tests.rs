@@ -62,8 +62,8 @@ fn polls_are_paced_in_each_lane_for_a_second_after_a_change() {
     let mut start = |now| (queue.start(now, |_| usize::MAX).len(), queue.next_due());
     assert_eq!(start(NOW), (16, Some(PACE)));
     assert_eq!(start(PACE / 2), (0, Some(PACE)));
-    assert_eq!(start(PACE), (2, Some(PACE * 2)));
-    assert_eq!(start(YIELD_TIME), (82, None));
+    assert_eq!(start(PACE), (16, Some(PACE * 2)));
+    assert_eq!(start(YIELD_TIME), (68, None));
 }
 
 #[test]

@@ -83,6 +83,7 @@ impl Definitions {
 pub(super) fn is_label(text: &str) -> bool {
     text.len() <= 63
         && text.starts_with(|c: char| c.is_ascii_lowercase())
+        && !text.ends_with('-')
         && text
             .chars()
             .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
@@ -125,4 +126,17 @@ fn read_kind(summary: KindSummary, answer: GetSchemaResponse) -> Result<Kind, St
         read_only: answer.read_only,
         settle_window,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_label;
+
+    #[test]
+    fn a_plural_or_version_is_a_dns_label() {
+        assert!(["v1", "iam-roles"].into_iter().all(is_label));
+        for text in ["", "1v", "v1-", "V1", "a/b", &"a".repeat(64)] {
+            assert!(!is_label(text), "{text}");
+        }
+    }
 }
