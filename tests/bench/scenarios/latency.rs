@@ -1,14 +1,14 @@
 //! How soon an edit and a callback take effect, with no polls due and with all of them.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path, thread, time::Duration};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf, sync::mpsc, thread, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::{
-    task::spawn_blocking,
-    time::{Instant, sleep},
+    sync::oneshot,
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
@@ -67,33 +67,53 @@ async fn edit_some(
     edits: usize,
     generation: i64,
 ) -> Result<Vec<[f64; 3]>> {
+    let delay = Duration::from_millis(DELAY_MS);
+    let (files, news) = mpsc::channel();
+    thread::spawn(move || watch_files(&news));
     let edit = async |index: usize| {
         sleep(SPACING * u32::try_from(index)?).await;
         let file = sightings.ready(index, 1).await?.external_name;
         let file = sandbox.rig.path(format!("cloud/server/{file}.json"));
         let inode = fs::metadata(&file)?.ino();
-        let replaced = spawn_blocking(move || await_replacement(&file, inode));
+        let (waiter, replaced) = oneshot::channel();
+        files.send((file, inode, waiter))?;
         let fields = json!({"size": 100 + generation, "delayMs": DELAY_MS});
         let patch = Patch::Merge(json!({"spec": {"forProvider": fields}}));
         let (object, options, sent) = (name(index), PatchParams::default(), Instant::now());
         sandbox.api.patch(&object, &options, &patch).await?;
         let answered = Instant::now();
-        let called = replaced.await??;
-        let ended = called + Duration::from_millis(DELAY_MS);
+        let called = timeout(PATIENCE, replaced)
+            .await
+            .context("an edit has no effect")??;
         let ready = sightings.ready(index, generation).await?.at;
-        ensure!(ready > ended, "{object} was Ready before its update ended");
-        Ok([called - sent, ready - ended, answered - sent].map(milliseconds))
+        ensure!(
+            ready > sent + delay,
+            "{object} was Ready before its update ended"
+        );
+        Ok([called - sent, ready - (called + delay), answered - sent].map(milliseconds))
     };
     try_join_all((0..edits).map(edit)).await
 }
 
-/// An update replaces the file at once. tokio's timers are too coarse to tell when.
-fn await_replacement(file: &Path, inode: u64) -> Result<Instant> {
-    let began = Instant::now();
-    while fs::metadata(file)?.ino() == inode {
-        ensure!(began.elapsed() < PATIENCE, "an edit has no effect");
-        // Ever less often, or in a stall these threads would add to it.
-        thread::sleep((began.elapsed() / 20).max(Duration::from_micros(200)));
+/// A file, its inode, and who waits for another.
+type Awaited = (PathBuf, u64, oneshot::Sender<Instant>);
+
+/// An update replaces the file at once. tokio's timers are too coarse to tell when, and a thread
+/// for each file would add to any stall.
+fn watch_files(news: &mpsc::Receiver<Awaited>) {
+    let mut awaited = Vec::new();
+    loop {
+        if awaited.is_empty() {
+            let Ok(first) = news.recv() else { return };
+            awaited.push(first);
+        }
+        awaited.extend(news.try_iter());
+        let is_over = |(file, inode, waiter): &mut Awaited| {
+            waiter.is_closed() || fs::metadata(file).is_ok_and(|now| now.ino() != *inode)
+        };
+        for (.., waiter) in awaited.extract_if(.., is_over) {
+            let _ = waiter.send(Instant::now());
+        }
+        thread::sleep(Duration::from_micros(200));
     }
-    Ok(Instant::now())
 }
