@@ -56,16 +56,19 @@ enum Scenario {
 }
 
 impl Scenario {
-    async fn run(self, table: &mut Table, shrink: usize) -> Result<()> {
-        match self {
-            Self::Peers => fleet::against_peers(table, 1_000 / shrink).await,
-            Self::Fleet => fleet::against_floor(table, 10_000 / shrink).await,
-            Self::Hold => fleet::windlass(table, 100_000 / shrink).await.map(drop),
-            Self::Latency => latency::run(table, 10_000 / shrink).await,
-            Self::Slow => slow::run(table, 5_000 / shrink).await,
-            Self::Secrets => secrets::run(table, 20_000 / shrink).await,
-            Self::Terraform => terraform::run(table).await,
+    async fn run(self, table: &mut Table, shrink: usize, runs: u8) -> Result<()> {
+        for _ in 0..runs {
+            match self {
+                Self::Peers => fleet::against_peers(table, 1_000 / shrink).await?,
+                Self::Fleet => fleet::against_floor(table, 10_000 / shrink).await?,
+                Self::Hold => _ = fleet::windlass(table, 100_000 / shrink).await?,
+                Self::Latency => return latency::run(table, 10_000 / shrink, runs).await,
+                Self::Slow => slow::run(table, 5_000 / shrink).await?,
+                Self::Secrets => secrets::run(table, 20_000 / shrink).await?,
+                Self::Terraform => terraform::run(table).await?,
+            }
         }
+        Ok(())
     }
 
     /// The rows that are drawn, by the names of their files.
@@ -90,10 +93,8 @@ async fn main() -> Result<()> {
             _ => args.runs,
         };
         let mut table = Table::default();
-        for run in 1..=runs {
-            eprintln!("{name}: run {run} of {runs}");
-            Box::pin(scenario.run(&mut table, args.shrink.into())).await?;
-        }
+        eprintln!("measuring {name}");
+        Box::pin(scenario.run(&mut table, args.shrink.into(), runs)).await?;
         let text = format!("{table}\n{}\n", report::caption(name, runs)?);
         println!("{text}");
         if args.write {

@@ -18,36 +18,51 @@ use crate::{
     usage::milliseconds,
 };
 
-const EDITS: usize = 1_000;
+const EDITS: usize = 400;
 /// windlass has no part in the last, which shows when the API server itself stalls.
 const PATHS: [&str; 3] = [
     "Edit to provider",
     "Callback to status",
     "Edit to the API server's answer",
 ];
-const SPACING: Duration = Duration::from_millis(47);
+/// Three times as many edits can by themselves saturate a control plane on 2 cores.
+const SPACING: Duration = Duration::from_millis(143);
 /// Past the second after which the sandbox answers `pending`, and calls back.
 const DELAY_MS: u64 = 1500;
 
-pub async fn run(table: &mut Table, count: usize) -> Result<()> {
+/// Its runs share the objects, which take longer to make than to measure.
+pub async fn run(table: &mut Table, count: usize, runs: u8) -> Result<()> {
     let sandbox = Sandbox::with_new(count).await?;
     let sightings = Sightings::start(&sandbox.rig).await?;
     let reconciler = sandbox.rig.reconciler(NEVER)?;
     sightings.all_ready(count).await?;
-    let edits = EDITS.min(count);
-    let idle = edit_some(&sandbox, &sightings, edits, 2).await?;
     reconciler.process.stop().await;
 
-    let reconciler = sandbox.rig.reconciler("1s")?;
-    let before = reconciler.await_observations(float(count)).await?;
-    let began = Instant::now();
-    let busy = edit_some(&sandbox, &sightings, edits, 3).await?;
-    let polls = (reconciler.observations().await? - before) / began.elapsed().as_secs_f64();
+    let mut generation = 1;
+    let mut measure = async |poll_interval: &str| {
+        let reconciler = sandbox.rig.reconciler(poll_interval)?;
+        let before = reconciler.await_observations(float(count)).await?;
+        let began = Instant::now();
+        generation += 1;
+        let times = edit_some(&sandbox, &sightings, EDITS.min(count), generation).await?;
+        let observes = (reconciler.observations().await? - before) / began.elapsed().as_secs_f64();
+        reconciler.process.stop().await;
+        anyhow::Ok((times, observes))
+    };
+    for _ in 0..runs {
+        let ((idle, few), (busy, many)) = (measure(NEVER).await?, measure("1s").await?);
+        compare(table, &idle, &busy);
+        table.add("Observes a second", "Idle", few);
+        table.add("Observes a second", "All polls due", many);
+    }
+    Ok(())
+}
 
+fn compare(table: &mut Table, idle: &[[f64; 3]], busy: &[[f64; 3]]) {
     for (position, path) in PATHS.into_iter().enumerate() {
         for percent in [50, 99] {
             let row = format!("{path}, p{percent}, ms");
-            let [idle, busy] = [&idle, &busy].map(|edits| {
+            let [idle, busy] = [idle, busy].map(|edits| {
                 let mut times: Vec<_> = edits.iter().map(|times| times[position]).collect();
                 percentile(&mut times, percent)
             });
@@ -56,8 +71,6 @@ pub async fn run(table: &mut Table, count: usize) -> Result<()> {
             table.add(&row, "Ratio", busy / idle);
         }
     }
-    table.add("Observes a second", "All polls due", polls);
-    Ok(())
 }
 
 /// The times of the [`PATHS`], for edits that come at a steady pace whatever the answers.
