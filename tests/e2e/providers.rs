@@ -1,16 +1,19 @@
 //! `Provider` objects: reaching a provider, and doing without one.
 
+use std::time::Duration;
+
 use serde_json::json;
 use windlass_devkit::{Authority, Port};
 
-use crate::support::{Object, Sandbox, World, tests, windlass};
+use crate::support::{Fleet, Lagging, Member, Object, Sandbox, World, tests, windlass};
 
 tests![
     removing_a_provider_leaves_its_kinds_and_resources,
     a_provider_that_cannot_be_used_says_why,
     a_dead_provider_blocks_only_its_own_objects_until_it_is_back,
     a_provider_at_its_limit_delays_no_other,
-    a_provider_is_reached_over_mutual_tls,
+    a_provider_is_reached_over_mutual_tls;
+    large: a_provider_stays_ready_while_its_objects_take_long_to_list,
 ];
 
 async fn removing_a_provider_leaves_its_kinds_and_resources(world: &World) {
@@ -218,4 +221,17 @@ async fn a_provider_is_reached_over_mutual_tls(world: &World) {
         .condition_saying("Ready=False/ProviderUnavailable", "Connection refused")
         .await;
     provider.discard().await;
+}
+
+async fn a_provider_stays_ready_while_its_objects_take_long_to_list(_: &World) {
+    let fleet = Fleet::start().await;
+    let provider = (fleet.namespace).cluster_object("windlass.io/v1", "Provider", "sandbox");
+    let before = provider.get().await["status"].take();
+    fleet.world.reconciler.kill();
+    // Four pages, and so 21 s.
+    let members = (0..601).map(|number| Member::new("Bucket", &format!("b{number}")));
+    fleet.apply(&members.collect::<Vec<_>>()).await;
+    let _reconciler = Lagging::start(&fleet.world, "continue=", Duration::from_secs(7)).await;
+    fleet.settled().await;
+    assert_eq!(provider.get().await["status"], before);
 }

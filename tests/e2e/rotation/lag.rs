@@ -6,13 +6,13 @@ use jiff::ToSpan;
 use serde_json::json;
 
 use super::{apply, mark, spec};
-use crate::support::{LaggingWatches, OwnWorld, Sandbox, World, tests};
+use crate::support::{Lagging, OwnWorld, Sandbox, World, tests};
 
 tests![; large: each_period_has_one_credential_and_the_old_one_ends_after_the_overlap];
 
 async fn each_period_has_one_credential_and_the_old_one_ends_after_the_overlap(_: &World) {
     let world = OwnWorld::start().await;
-    let _reconciler = LaggingWatches::start(&world, Duration::from_secs(3)).await;
+    let _reconciler = Lagging::start(&world, "watch=true", Duration::from_secs(3)).await;
     let sandbox = Sandbox::start(&world, &["Ticket"]).await;
     let (namespace, api) = (&sandbox.namespace, &sandbox.api_version());
     let mut spec = spec(api, "Ticket", &json!({}));

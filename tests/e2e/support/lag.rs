@@ -1,4 +1,4 @@
-//! A reconciler whose watches hear of everything late, while its other requests are prompt.
+//! A reconciler that hears late of some requests, such as its watches, while the others are prompt.
 
 use std::{
     fs, io,
@@ -18,16 +18,16 @@ use windlass_devkit::{Port, Process, Tool};
 
 use super::{OwnWorld, windlass};
 
-pub struct LaggingWatches {
+pub struct Lagging {
     _reconciler: Process,
     _relay: JoinSet<()>,
-    /// `kubectl proxy` signs in and ends TLS, so that the relay can tell a watch from the rest.
+    /// `kubectl proxy` signs in and ends TLS, so that the relay can read the requests.
     _proxy: Process,
 }
 
-impl LaggingWatches {
-    /// Takes the place of the world's reconciler.
-    pub async fn start(world: &OwnWorld, lag: Duration) -> Self {
+impl Lagging {
+    /// Takes the place of the world's reconciler. A request that has `marker` gets its answer late.
+    pub async fn start(world: &OwnWorld, marker: &'static str, lag: Duration) -> Self {
         world.reconciler.kill();
         let port = Port::reserve().unwrap();
         let upstream = port.address();
@@ -50,7 +50,7 @@ impl LaggingWatches {
         task.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 tokio::spawn(async move {
-                    relay(client, TcpStream::connect(upstream).await?, lag).await
+                    relay(client, TcpStream::connect(upstream).await?, marker, lag).await
                 });
             }
         });
@@ -65,14 +65,19 @@ impl LaggingWatches {
     }
 }
 
-async fn relay(mut client: TcpStream, mut server: TcpStream, lag: Duration) -> io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    mut server: TcpStream,
+    marker: &str,
+    lag: Duration,
+) -> io::Result<()> {
     let ((mut asked, mut answer), (mut answered, mut ask)) = (client.split(), server.split());
-    let (is_watch, (delayed, mut due)) = (AtomicBool::new(false), mpsc::unbounded_channel());
+    let (is_late, (delayed, mut due)) = (AtomicBool::new(false), mpsc::unbounded_channel());
     let requests = async {
         let mut bytes = Vec::new();
         while asked.read_buf(&mut bytes).await? > 0 {
-            let starts_watch = String::from_utf8_lossy(&bytes).contains("watch=true");
-            is_watch.store(starts_watch, Ordering::Relaxed);
+            let is_marked = String::from_utf8_lossy(&bytes).contains(marker);
+            is_late.store(is_marked, Ordering::Relaxed);
             ask.write_all(&bytes).await?;
             bytes.clear();
         }
@@ -81,7 +86,7 @@ async fn relay(mut client: TcpStream, mut server: TcpStream, lag: Duration) -> i
     let answers = async {
         let mut bytes = Vec::new();
         while answered.read_buf(&mut bytes).await? > 0 {
-            let delay = lag * u32::from(is_watch.load(Ordering::Relaxed));
+            let delay = lag * u32::from(is_late.load(Ordering::Relaxed));
             let _ = delayed.send((Instant::now() + delay, bytes.clone()));
             bytes.clear();
         }

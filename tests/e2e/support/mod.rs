@@ -15,7 +15,7 @@ use std::{fmt::Display, time::Duration};
 
 pub use cluster::{Namespace, Object};
 pub use fleet::{Fleet, Member};
-pub use lag::LaggingWatches;
+pub use lag::Lagging;
 use rand::{SeedableRng, rngs::StdRng};
 pub use release::{RECONCILER_USER, Release, Replica, SYSTEM, as_process, deploy};
 pub use rights::{MANAGED_VERBS, allow_group};

@@ -316,6 +316,12 @@ impl Kinds {
             .is_some_and(|watched| watched.is_synced())
     }
 
+    /// Grows while a list of the kind is getting on.
+    pub fn arrivals(&self, group: &str, kind: &str) -> u64 {
+        self.watched(group, kind)
+            .map_or(0, |watched| watched.table.lock().arrivals())
+    }
+
     /// Whether any kind has objects that are not known yet, and soon will be.
     pub fn is_warming_up(&self) -> bool {
         let is_due = |kind: &Arc<Watched>| {

@@ -22,6 +22,8 @@ pub struct Table<V> {
     watched: u64,
     /// The highest version in the list under way.
     listed: u64,
+    /// Counts the objects that lists have brought.
+    arrivals: u64,
     synced: bool,
     was_synced: bool,
     /// Whether two values of one version are still a change.
@@ -60,6 +62,7 @@ impl<V> Table<V> {
             list: 0,
             watched: 0,
             listed: 0,
+            arrivals: 0,
             synced: false,
             was_synced: false,
             differ,
@@ -86,6 +89,10 @@ impl<V: Clone> Table<V> {
     /// Every change up to this version is in the table.
     pub fn position(&self) -> u64 {
         self.watched
+    }
+
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
     }
 
     pub fn is_empty(&self) -> bool {
@@ -117,6 +124,7 @@ impl<V: Clone> Table<V> {
             }
             Event::InitApply(object) => {
                 let entry = read(object);
+                self.arrivals += 1;
                 self.listed = self.listed.max(entry.version);
                 self.put(entry)
             }

@@ -50,11 +50,14 @@ pub async fn install(
 
     let deadline = Instant::now() + CRD_TIMEOUT;
     let mut kinds = Vec::new();
-    for crd in installed {
+    let arrivals = |kind: &str| context.kinds.arrivals(group, kind);
+    let before: Vec<_> = installed.iter().map(|crd| arrivals(&crd.kind)).collect();
+    for (crd, before) in installed.into_iter().zip(before) {
         while !context.kinds.is_synced(group, &crd.kind) && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
-        if context.kinds.is_synced(group, &crd.kind) {
+        // A list of very many objects takes longer, and that is no fault.
+        if context.kinds.is_synced(group, &crd.kind) || arrivals(&crd.kind) > before {
             kinds.push(crd.kind.clone());
         } else {
             faults.push(format!(

@@ -66,6 +66,10 @@ pub async fn reconcile(context: &Arc<Context>, interests: &Interests<'_>, key: &
         first.message = format!("{}; {}", first.message, also.message);
         first
     });
+    // With the finalizer that was just written, or the status would conflict with it.
+    let is_same =
+        |now: &Arc<Object>| (&now.uid, now.generation) == (&object.uid, object.generation);
+    let object = context.kinds.get(key).filter(is_same).unwrap_or(object);
     super::report(context, &object, problem.as_ref(), kinds, Next::Wait(pause)).await
 }
 
