@@ -151,11 +151,18 @@ impl<'a> Session<'a> {
             .then(|| manifests::read(&self.args.paths, self.args.dir.as_deref()))
     }
 
-    /// Returns when the manifests differ from those that failed.
+    /// Returns when the manifests differ from those that failed, and have come to rest: a file that
+    /// is being saved is empty for a moment.
     async fn wait_for_edit(&self, error: &anyhow::Error) {
         terminal::notes(format!("error: {error:#}").lines().map(str::to_owned));
         terminal::note("Waiting for the manifests to change, or a provider to restart");
-        while (self.reread()).is_none_or(|read| summary(&read) == self.last_read) {
+        let mut before = None;
+        loop {
+            let now = self.reread().map(|read| summary(&read));
+            if now == before && now.as_ref().is_some_and(|now| *now != self.last_read) {
+                return;
+            }
+            before = now;
             tokio::time::sleep(REREAD).await;
         }
     }
