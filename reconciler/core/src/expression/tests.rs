@@ -167,12 +167,15 @@ fn a_mistake_is_an_error_that_says_what_is_wrong() {
 #[test]
 fn an_unknown_name_is_reported_with_those_in_scope() {
     let error = evaluate("true ? 1 : bukket.id", &scope()).err().unwrap();
-    assert!(error.to_string().contains("bukket"));
+    let start = format!("unknown name {};", super::quote("bukket"));
+    assert!(error.to_string().starts_with(&start));
     assert!(
         error
             .to_string()
             .ends_with("are bucket, long, many, outputs, password")
     );
+    let error = evaluate("1 / 0", &scope()).err().unwrap();
+    assert!(!error.to_string().contains("unknown name"));
     let names = names_in("a.map(x, x + b) + [base64.encode(c)]").unwrap();
     assert_eq!(Vec::from_iter(names), ["a", "b", "c"]);
 }
