@@ -195,6 +195,8 @@ async fn no_field_is_late_initialized_that_the_crd_would_prune(world: &World) {
 
     // The next version gains `size` and lacks `zone`, so it is refused.
     sandbox.process.kill();
+    // Both poses have the same digest, and only after an outage is a schema read again regardless.
+    provider.condition("Ready=False/ProviderUnavailable").await;
     pose_as_lacking(&sandbox.tap, "zone");
     let file = sandbox.file("Bucket", &format!("{}.late", sandbox.namespace.name));
     std::fs::write(file, r#"{"size": 5}"#).unwrap();
