@@ -2,7 +2,10 @@
 
 use std::{
     fs, io,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -18,7 +21,11 @@ use windlass_devkit::{Port, Process, Tool};
 
 use super::{OwnWorld, windlass};
 
+const READ_BYTES: usize = 64 << 10;
+
+/// Fails its test if no answer was ever late.
 pub struct Lagging {
+    has_lagged: Arc<AtomicBool>,
     _reconciler: Process,
     _relay: JoinSet<()>,
     /// `kubectl proxy` signs in and ends TLS, so that the relay can read the requests.
@@ -46,11 +53,14 @@ impl Lagging {
         });
         let file = world.scratch().join("kubeconfig");
         fs::write(&file, kubeconfig.to_string()).unwrap();
-        let mut task = JoinSet::new();
+        let (mut task, has_lagged) = (JoinSet::new(), Arc::<AtomicBool>::default());
+        let seen = has_lagged.clone();
         task.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
+                let seen = seen.clone();
                 tokio::spawn(async move {
-                    relay(client, TcpStream::connect(upstream).await?, marker, lag).await
+                    let server = TcpStream::connect(upstream).await?;
+                    relay(client, server, marker, lag, &seen).await
                 });
             }
         });
@@ -58,10 +68,18 @@ impl Lagging {
         run.args(["run", "--replica=first", "--poll-interval=1h"])
             .env("KUBECONFIG", file);
         Self {
+            has_lagged,
             _reconciler: world.spawn("reconciler", run),
             _relay: task,
             _proxy: proxy,
         }
+    }
+}
+
+impl Drop for Lagging {
+    fn drop(&mut self) {
+        let is_fine = self.has_lagged.load(Ordering::Relaxed) || std::thread::panicking();
+        assert!(is_fine, "no answer was late; check the marker");
     }
 }
 
@@ -70,11 +88,13 @@ async fn relay(
     mut server: TcpStream,
     marker: &str,
     lag: Duration,
+    has_lagged: &AtomicBool,
 ) -> io::Result<()> {
     let ((mut asked, mut answer), (mut answered, mut ask)) = (client.split(), server.split());
     let (is_late, (delayed, mut due)) = (AtomicBool::new(false), mpsc::unbounded_channel());
     let requests = async {
-        let mut bytes = Vec::new();
+        // Room for a whole request, as its last piece would decide.
+        let mut bytes = Vec::with_capacity(READ_BYTES);
         while asked.read_buf(&mut bytes).await? > 0 {
             let is_marked = String::from_utf8_lossy(&bytes).contains(marker);
             is_late.store(is_marked, Ordering::Relaxed);
@@ -84,9 +104,10 @@ async fn relay(
         Ok(())
     };
     let answers = async {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(READ_BYTES);
         while answered.read_buf(&mut bytes).await? > 0 {
             let delay = lag * u32::from(is_late.load(Ordering::Relaxed));
+            has_lagged.fetch_or(!delay.is_zero(), Ordering::Relaxed);
             let _ = delayed.send((Instant::now() + delay, bytes.clone()));
             bytes.clear();
         }
