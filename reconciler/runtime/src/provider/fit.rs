@@ -121,10 +121,12 @@ pub fn is_superseded(context: &Context, link: &Link, kind: &str) -> bool {
     })
 }
 
-/// Whether the kind's CRD is this provider's, and so has a place for each of its fields.
+/// Whether the kind's CRD is this provider's, and so has a place for each of its fields. A changed
+/// one counts once the kind has been listed again, which waits for the API servers to take it up.
 pub fn is_installed(context: &Context, link: &Link, kind: &str) -> bool {
     let wanted = link.catalog.wanted_for(kind);
     wanted.is_some_and(|it| cached_digest(context, it.crd).as_ref() == Some(&it.crd.digest))
+        && context.kinds.is_synced(&link.spec.group, kind)
 }
 
 fn waiting(why: &str, remedy: &str) -> Problem {
