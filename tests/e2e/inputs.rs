@@ -1,13 +1,15 @@
 //! `valuesFrom`, and keeping secrets secret.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use tonic::Status;
 use windlass_proto::v1::{Done, Outcome, UpdateResponse, outcome};
 
-use crate::support::{MARKER, Object, Sandbox, World, ensure, eventually, tests};
+use crate::support::{
+    Lagging, MARKER, Object, OwnWorld, Sandbox, World, ensure, eventually, tests,
+};
 
 tests![
     a_missing_secret_or_key_blocks_only_until_it_is_there,
@@ -16,6 +18,7 @@ tests![
     a_secret_in_an_unmarked_field_shows_nowhere,
     an_error_that_quotes_the_whole_request_shows_no_secret,
     ; alone: no_password_of_any_test_is_in_an_object_an_event_or_a_log,
+    ; large: a_secret_that_was_applied_first_is_found_though_its_watch_is_behind,
 ];
 
 fn from_secret(to: &str, name: &str, key: &str) -> Value {
@@ -54,6 +57,30 @@ async fn a_missing_secret_or_key_blocks_only_until_it_is_there(world: &World) {
     server.delete().await;
     server.gone().await;
     assert!(sandbox.files("Server").is_empty());
+}
+
+async fn a_secret_that_was_applied_first_is_found_though_its_watch_is_behind(_: &World) {
+    let world = OwnWorld::start().await;
+    let _reconciler = Lagging::start(&world, "secrets?&watch=true", Duration::from_hours(1)).await;
+    let sandbox = Sandbox::start(&world, &["Server"]).await;
+    let mut optional = from_secret("password", "optional", "pw");
+    optional["optional"] = json!(true);
+    let mut awaited = json!({"apiVersion": "v1", "kind": "Secret", "name": "awaited"});
+    awaited["readinessChecks"] = json!([{"type": "None"}]);
+    for (name, spec) in [
+        ("optional", json!({"valuesFrom": [optional]})),
+        (
+            "required",
+            json!({"valuesFrom": [from_secret("password", "required", "pw")]}),
+        ),
+        ("awaited", json!({"dependsOn": [awaited]})),
+    ] {
+        sandbox.namespace.put_secret(name, &[("pw", MARKER)]).await;
+        sandbox.apply("Server", name, spec).await.ready().await;
+    }
+    let creates = sandbox.tap.create.requests().into_iter();
+    let has_password = creates.map(|it| it.resource.unwrap().inputs_json.contains(MARKER));
+    assert_eq!(has_password.collect::<Vec<_>>(), [true, true, false]);
 }
 
 async fn a_changed_source_requeues_just_its_users(world: &World) {

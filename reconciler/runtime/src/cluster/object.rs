@@ -154,9 +154,13 @@ impl Object {
         self.status.unpack(self.record())
     }
 
+    /// Whether the status is about the current spec.
+    pub fn is_reported(&self) -> bool {
+        self.status::<Excerpt>().observed_generation == self.generation
+    }
+
     pub fn is_at_rest(&self) -> bool {
-        let observed = self.status::<Excerpt>().observed_generation;
-        self.summary.is_ready() && observed == self.generation && !self.deleting
+        self.summary.is_ready() && self.is_reported() && !self.deleting
     }
 
     pub fn is_managed(&self) -> bool {

@@ -7,15 +7,16 @@ use windlass_core::{
     queue::Wake,
 };
 
-use super::{Pass, inputs::unreadable};
+use super::{
+    Pass,
+    inputs::{self, unreadable},
+};
 use crate::{cluster::Topic, store::state};
 
 impl Pass<'_> {
     pub(super) async fn read_offered_state(&self, key: &Key) -> Result<State, Problem> {
-        let found = self
-            .context
-            .follow_source(self.interests, key, Wake::Change);
-        let Some(secret) = found.await.map_err(|error| unreadable(key, &error))? else {
+        let found = inputs::read(self.context, self.interests, &self.object, key);
+        let Some(secret) = found.await? else {
             return Err(Problem::waiting(format!(
                 "adoptStateFrom: {key} does not exist; create it with the keys state and version"
             )));

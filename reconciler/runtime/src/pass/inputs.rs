@@ -25,10 +25,28 @@ pub fn unreadable(key: &Key, error: &ApiError) -> Problem {
     )
 }
 
+/// Reads a Secret or ConfigMap that `owner` names. The two may have been applied together, and the
+/// source's watch may be the slower one, so a new spec's source is not missing until a read says so.
+pub async fn read(
+    context: &Context,
+    interests: &Interests<'_>,
+    owner: &Object,
+    key: &Key,
+) -> Result<Option<Arc<Document>>, Problem> {
+    let found = match context.follow_source(interests, key, Wake::Change).await {
+        Ok(None) if !owner.is_reported() => {
+            context.refresh_source(key, Some(interests.key())).await
+        }
+        found => found,
+    };
+    found.map_err(|error| unreadable(key, &error))
+}
+
 /// Resolves what it can. `Inputs::problem` says what is missing.
 pub(super) async fn resolve(
     context: &Context,
     interests: &Interests<'_>,
+    object: &Object,
     schema: &Schema,
     declared: Declared<'_>,
     referents: &Referents,
@@ -43,8 +61,7 @@ pub(super) async fn resolve(
     let keys: Vec<Key> = values_from.iter().filter_map(source_of).collect();
     let mut sources = Vec::new();
     for key in keys {
-        let source = context.follow_source(interests, &key, Wake::Change).await;
-        sources.extend(source.map_err(|error| unreadable(&key, &error))?);
+        sources.extend(read(context, interests, object, &key).await?);
     }
     let lookup = |key: &Key| Some(&sources.iter().find(|found| found.key == *key)?.source);
     let inputs = Inputs::resolve(declared, schema, referents, lookup);
@@ -74,7 +91,8 @@ pub async fn of_config(
         initial: &Map::new(),
         values_from: &spec.values_from,
     };
-    let (inputs, sources) = resolve(context, interests, schema, declared, &referents).await?;
+    let (inputs, sources) =
+        resolve(context, interests, config, schema, declared, &referents).await?;
     match inputs.problem {
         Some(problem) => Err(problem),
         None => Ok(ResolvedConfig {

@@ -259,7 +259,14 @@ impl<'a> Pass<'a> {
         let referents = look_up(context, self.interests, &self.object, named).await;
         let declared = Declared::of(key, spec);
         let unmet = referents.unmet(key, &spec.values_from, &spec.depends_on);
-        let resolved = inputs::resolve(context, self.interests, &kind.inputs, declared, &referents);
+        let resolved = inputs::resolve(
+            context,
+            self.interests,
+            &self.object,
+            &kind.inputs,
+            declared,
+            &referents,
+        );
         self.facts.inputs = resolved.await?.0;
 
         // A value is missing most often because its object is not ready, which says more.

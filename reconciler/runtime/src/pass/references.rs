@@ -12,7 +12,10 @@ use windlass_core::{
     rotation::{self, is_rotation},
 };
 
-use super::{Pass, Stop, inputs::unreadable};
+use super::{
+    Pass, Stop,
+    inputs::{self, unreadable},
+};
 use crate::{
     cluster::{Document, Interests, Object, Topic, not_namespaced},
     context::Context,
@@ -32,7 +35,7 @@ pub(super) async fn look_up(
                 .api_version
                 .as_ref()
                 .unwrap_or(&owner.resource.api_version);
-            let referent = referent(context, interests, api_version, slot.key()).await;
+            let referent = referent(context, interests, owner, api_version, slot.key()).await;
             slot.insert(referent);
         }
     }
@@ -42,6 +45,7 @@ pub(super) async fn look_up(
 async fn referent(
     context: &Context,
     interests: &Interests<'_>,
+    owner: &Object,
     api_version: &str,
     key: &Key,
 ) -> Result<Option<Referent>, Problem> {
@@ -50,8 +54,7 @@ async fn referent(
         is_managed: false,
     };
     if key.group.is_empty() && matches!(&*key.kind, "Secret" | "ConfigMap") {
-        let source = context.follow_source(interests, key, Wake::Change).await;
-        let source = source.map_err(|error| unreadable(key, &error))?;
+        let source = inputs::read(context, interests, owner, key).await?;
         return Ok(source.map(|source| ordinary(Arc::new(public_view(&source)))));
     }
 

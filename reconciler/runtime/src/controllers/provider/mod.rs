@@ -143,10 +143,7 @@ async fn link(
                 .unwrap_or(&context.options.namespace),
             &reference.name,
         );
-        let secret = context
-            .follow_source(interests, &key, Wake::Change)
-            .await
-            .map_err(|error| inputs::unreadable(&key, &error))?;
+        let secret = inputs::read(context, interests, object, &key).await?;
         tls = Some(secret.ok_or_else(|| {
             Problem::waiting(format!(
                 "spec.tls.secretRef: {key} does not exist; create it"
