@@ -18,8 +18,11 @@ tests![
     a_secret_in_an_unmarked_field_shows_nowhere,
     an_error_that_quotes_the_whole_request_shows_no_secret,
     ; alone: no_password_of_any_test_is_in_an_object_an_event_or_a_log,
-    ; large: a_secret_that_was_applied_first_is_found_though_its_watch_is_behind,
+    ; apart: a_secret_that_was_applied_first_is_found_though_its_watch_is_behind,
+    a_secret_that_is_made_between_two_reads_of_one_pass_ends_the_wait,
 ];
+
+const SECRET_WATCH: &str = "secrets?&watch=true";
 
 fn from_secret(to: &str, name: &str, key: &str) -> Value {
     json!({"to": to, "secretKeyRef": {"name": name, "key": key}})
@@ -61,7 +64,7 @@ async fn a_missing_secret_or_key_blocks_only_until_it_is_there(world: &World) {
 
 async fn a_secret_that_was_applied_first_is_found_though_its_watch_is_behind(_: &World) {
     let world = OwnWorld::start().await;
-    let _reconciler = Lagging::start(&world, "secrets?&watch=true", Duration::from_hours(1)).await;
+    let _reconciler = Lagging::start(&world, &[(SECRET_WATCH, Duration::from_hours(1))]).await;
     let sandbox = Sandbox::start(&world, &["Server"]).await;
     let mut optional = from_secret("password", "optional", "pw");
     optional["optional"] = json!(true);
@@ -81,6 +84,27 @@ async fn a_secret_that_was_applied_first_is_found_though_its_watch_is_behind(_: 
     let creates = sandbox.tap.create.requests().into_iter();
     let has_password = creates.map(|it| it.resource.unwrap().inputs_json.contains(MARKER));
     assert_eq!(has_password.collect::<Vec<_>>(), [true, true, false]);
+}
+
+async fn a_secret_that_is_made_between_two_reads_of_one_pass_ends_the_wait(_: &World) {
+    const READ_BETWEEN: &str = "configmaps/between";
+    let world = OwnWorld::start().await;
+    let lags = [
+        (SECRET_WATCH, Duration::from_secs(10)),
+        (READ_BETWEEN, Duration::from_secs(3)),
+    ];
+    let reconciler = Lagging::start(&world, &lags).await;
+    let sandbox = Sandbox::start(&world, &["Server"]).await;
+    let exists = json!([{"type": "None"}]);
+    let between = json!({"name": "between", "key": "a", "optional": true});
+    let spec = json!({
+        "dependsOn": [{"apiVersion": "v1", "kind": "Secret", "name": "db", "readinessChecks": exists}],
+        "valuesFrom": [{"as": "unused", "configMapKeyRef": between}, from_secret("password", "db", "pw")],
+    });
+    let server = sandbox.apply("Server", "a", spec).await;
+    eventually(async || ensure(reconciler.has_lagged(READ_BETWEEN), "not read yet")).await;
+    sandbox.namespace.put_secret("db", &[("pw", MARKER)]).await;
+    server.ready().await;
 }
 
 async fn a_changed_source_requeues_just_its_users(world: &World) {

@@ -231,7 +231,7 @@ async fn a_provider_stays_ready_while_its_objects_take_long_to_list(_: &World) {
     // Four pages, and so 21 s.
     let members = (0..601).map(|number| Member::new("Bucket", &format!("b{number}")));
     fleet.apply(&members.collect::<Vec<_>>()).await;
-    let _reconciler = Lagging::start(&fleet.world, "continue=", Duration::from_secs(7)).await;
+    let _reconciler = Lagging::start(&fleet.world, &[("continue=", Duration::from_secs(7))]).await;
     fleet.settled().await;
     assert_eq!(provider.get().await["status"], before);
 }

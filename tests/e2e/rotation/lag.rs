@@ -12,7 +12,7 @@ tests![; large: each_period_has_one_credential_and_the_old_one_ends_after_the_ov
 
 async fn each_period_has_one_credential_and_the_old_one_ends_after_the_overlap(_: &World) {
     let world = OwnWorld::start().await;
-    let _reconciler = Lagging::start(&world, "watch=true", Duration::from_secs(3)).await;
+    let _reconciler = Lagging::start(&world, &[("watch=true", Duration::from_secs(3))]).await;
     let sandbox = Sandbox::start(&world, &["Ticket"]).await;
     let (namespace, api) = (&sandbox.namespace, &sandbox.api_version());
     let mut spec = spec(api, "Ticket", &json!({}));

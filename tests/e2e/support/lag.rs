@@ -3,7 +3,7 @@
 use std::{
     fs, io,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -23,9 +23,15 @@ use super::{OwnWorld, windlass};
 
 const READ_BYTES: usize = 64 << 10;
 
-/// Fails its test if no answer was ever late.
+struct Delay {
+    marker: &'static str,
+    lag: Duration,
+    has_lagged: AtomicBool,
+}
+
+/// Fails its test if a marker never made an answer late.
 pub struct Lagging {
-    has_lagged: Arc<AtomicBool>,
+    delays: Arc<[Delay]>,
     _reconciler: Process,
     _relay: JoinSet<()>,
     /// `kubectl proxy` signs in and ends TLS, so that the relay can read the requests.
@@ -33,8 +39,8 @@ pub struct Lagging {
 }
 
 impl Lagging {
-    /// Takes the place of the world's reconciler. A request that has `marker` gets its answer late.
-    pub async fn start(world: &OwnWorld, marker: &'static str, lag: Duration) -> Self {
+    /// Takes the place of the world's reconciler. A request with a marker gets its answer late.
+    pub async fn start(world: &OwnWorld, lags: &[(&'static str, Duration)]) -> Self {
         world.reconciler.kill();
         let port = Port::reserve().unwrap();
         let upstream = port.address();
@@ -53,14 +59,19 @@ impl Lagging {
         });
         let file = world.scratch().join("kubeconfig");
         fs::write(&file, kubeconfig.to_string()).unwrap();
-        let (mut task, has_lagged) = (JoinSet::new(), Arc::<AtomicBool>::default());
-        let seen = has_lagged.clone();
+        let delay = |&(marker, lag)| Delay {
+            marker,
+            lag,
+            has_lagged: false.into(),
+        };
+        let delays: Arc<[Delay]> = lags.iter().map(delay).collect();
+        let (mut task, shared) = (JoinSet::new(), delays.clone());
         task.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let seen = seen.clone();
+                let delays = shared.clone();
                 tokio::spawn(async move {
                     let server = TcpStream::connect(upstream).await?;
-                    relay(client, server, marker, lag, &seen).await
+                    relay(client, server, &delays).await
                 });
             }
         });
@@ -68,36 +79,37 @@ impl Lagging {
         run.args(["run", "--replica=first", "--poll-interval=1h"])
             .env("KUBECONFIG", file);
         Self {
-            has_lagged,
+            delays,
             _reconciler: world.spawn("reconciler", run),
             _relay: task,
             _proxy: proxy,
         }
     }
+
+    /// Whether an answer to a request with `marker` has been held back.
+    pub fn has_lagged(&self, marker: &str) -> bool {
+        (self.delays.iter()).any(|it| it.marker == marker && it.has_lagged.load(Ordering::Relaxed))
+    }
 }
 
 impl Drop for Lagging {
     fn drop(&mut self) {
-        let is_fine = self.has_lagged.load(Ordering::Relaxed) || std::thread::panicking();
-        assert!(is_fine, "no answer was late; check the marker");
+        for Delay { marker, .. } in &*self.delays {
+            let is_fine = self.has_lagged(marker) || std::thread::panicking();
+            assert!(is_fine, "no answer was late; check the marker {marker}");
+        }
     }
 }
 
-async fn relay(
-    mut client: TcpStream,
-    mut server: TcpStream,
-    marker: &str,
-    lag: Duration,
-    has_lagged: &AtomicBool,
-) -> io::Result<()> {
+async fn relay(mut client: TcpStream, mut server: TcpStream, delays: &[Delay]) -> io::Result<()> {
     let ((mut asked, mut answer), (mut answered, mut ask)) = (client.split(), server.split());
-    let (is_late, (delayed, mut due)) = (AtomicBool::new(false), mpsc::unbounded_channel());
+    let (current, (delayed, mut due)) = (Mutex::new(None::<&Delay>), mpsc::unbounded_channel());
     let requests = async {
         // Room for a whole request, as its last piece would decide.
         let mut bytes = Vec::with_capacity(READ_BYTES);
         while asked.read_buf(&mut bytes).await? > 0 {
-            let is_marked = String::from_utf8_lossy(&bytes).contains(marker);
-            is_late.store(is_marked, Ordering::Relaxed);
+            let request = String::from_utf8_lossy(&bytes);
+            *current.lock().unwrap() = delays.iter().find(|it| request.contains(it.marker));
             ask.write_all(&bytes).await?;
             bytes.clear();
         }
@@ -106,9 +118,11 @@ async fn relay(
     let answers = async {
         let mut bytes = Vec::with_capacity(READ_BYTES);
         while answered.read_buf(&mut bytes).await? > 0 {
-            let delay = lag * u32::from(is_late.load(Ordering::Relaxed));
-            has_lagged.fetch_or(!delay.is_zero(), Ordering::Relaxed);
-            let _ = delayed.send((Instant::now() + delay, bytes.clone()));
+            let lag = current.lock().unwrap().map_or(Duration::ZERO, |delay| {
+                delay.has_lagged.store(true, Ordering::Relaxed);
+                delay.lag
+            });
+            let _ = delayed.send((Instant::now() + lag, bytes.clone()));
             bytes.clear();
         }
         Ok(())

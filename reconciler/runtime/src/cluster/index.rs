@@ -98,6 +98,11 @@ impl<'a> Interests<'a> {
             .push(topic);
     }
 
+    /// Whether this pass has followed it.
+    pub fn has_followed(&self, topic: &Topic) -> bool {
+        self.followed.lock().contains(topic)
+    }
+
     /// Takes back a topic that turned out not to matter.
     pub fn unfollow(&self, topic: &Topic) {
         self.followed.lock().remove(topic);

@@ -14,7 +14,7 @@ use windlass_core::{
 
 use super::references::look_up;
 use crate::{
-    cluster::{ApiError, Document, Interests, Object},
+    cluster::{ApiError, Document, Interests, Object, Topic},
     context::Context,
 };
 
@@ -33,8 +33,10 @@ pub async fn read(
     owner: &Object,
     key: &Key,
 ) -> Result<Option<Arc<Document>>, Problem> {
+    // Once a pass: a later find would leave the first miss standing, with no event to end it.
+    let is_first = !interests.has_followed(&Topic::Object(key.clone()));
     let found = match context.follow_source(interests, key, Wake::Change).await {
-        Ok(None) if !owner.is_reported() => {
+        Ok(None) if is_first && !owner.is_reported() => {
             context.refresh_source(key, Some(interests.key())).await
         }
         found => found,
