@@ -74,6 +74,8 @@ fn watch_crds(context: &Arc<Context>) -> oneshot::Receiver<()> {
             {
                 let ApiResource { group, kind, .. } = &new.resource;
                 if let Some(watched) = context.kinds.watched(group, kind) {
+                    // Now, as a feed that waits to try again hears the signal late.
+                    watched.table.lock().distrust();
                     watched.new_schema.notify_one();
                 }
                 context.providers.recheck(&context, group);
