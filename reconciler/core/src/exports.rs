@@ -9,14 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{ConnectionSecretRef, Key, ManagedSpec},
+    api::{ConnectionSecretRef, Key, ManagedSpec, lists::MAX_EXPORTS},
     expression::{self, MAX_SOURCE_BYTES, Scope},
     redact,
 };
 
 /// On a target: the keys in it that exports wrote, with commas between.
 pub const KEYS_ANNOTATION: &str = "windlass.io/exported-keys";
-pub(crate) const MAX_EXPORTS: usize = 64;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Export {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    api::{Key, ValueFrom, names},
+    api::{Key, ValueFrom, lists, names},
     problem::{Problem, Reason},
     readiness::{Check, first_failure},
 };
@@ -42,6 +42,7 @@ pub struct Dependency {
     #[serde(flatten)]
     pub object: ObjectRef,
     #[serde(default)]
+    #[serde(deserialize_with = "lists::at_most::<_, _, { lists::MAX_CHECKS }>")]
     pub readiness_checks: Vec<Check>,
 }
 
@@ -85,10 +86,10 @@ pub struct Referent {
 pub struct Referents(pub BTreeMap<Key, Result<Option<Referent>, Problem>>);
 
 impl Referent {
-    /// The connection Secret that it has written.
+    /// The connection Secret that it has written. No CRD of ours has checked a foreign status.
     pub fn connection_secret(&self, key: &Key) -> Option<Key> {
         let name = self.object["status"]["connectionSecret"]["name"].as_str()?;
-        Some(Key::secret(&key.namespace, name))
+        names::is_segment(name).then(|| Key::secret(&key.namespace, name))
     }
 
     fn fault(&self, checks: &[Check]) -> Option<String> {
@@ -273,6 +274,21 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "Service", "name": "a", "namespace": "other"});
         let reference: ObjectRef = serde_json::from_value(reference).unwrap();
         assert_eq!(reference.key(&key()), Key::new("", "Service", "ns", "a"));
+    }
+
+    #[test]
+    fn a_status_names_a_connection_secret_only_by_a_plain_name() {
+        let secret = |name: &str| {
+            let referent = Referent {
+                object: Arc::new(json!({"status": {"connectionSecret": {"name": name}}})),
+                is_managed: false,
+            };
+            referent.connection_secret(&key())
+        };
+        assert_eq!(secret("db-1.a"), Some(Key::secret("ns", "db-1.a")));
+        for name in ["", "db?x", "../../other/secrets/db"] {
+            assert_eq!(secret(name), None, "{name}");
+        }
     }
 
     #[test]

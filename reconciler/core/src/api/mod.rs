@@ -1,6 +1,7 @@
 //! The names and fields that users type.
 
 mod key;
+pub(crate) mod lists;
 pub(crate) mod names;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -48,7 +49,9 @@ pub mod annotation {
 pub struct ManagedSpec {
     pub for_provider: Map<String, Value>,
     pub init_provider: Map<String, Value>,
+    #[serde(deserialize_with = "lists::at_most::<_, _, { lists::MAX_VALUES_FROM }>")]
     pub values_from: Vec<ValueFrom>,
+    #[serde(deserialize_with = "lists::at_most::<_, _, { lists::MAX_DEPENDENCIES }>")]
     pub depends_on: Vec<Dependency>,
     pub provider_config_ref: Option<ConfigRef>,
     pub management_policies: Policies,
@@ -56,8 +59,10 @@ pub struct ManagedSpec {
     pub adoption_policy: AdoptionPolicy,
     pub adopt_state_from: Option<StateRef>,
     pub approval: Approval,
+    #[serde(deserialize_with = "lists::at_most::<_, _, { lists::MAX_CHECKS }>")]
     pub readiness_checks: Vec<Check>,
     pub write_connection_secret_to_ref: Option<ConnectionSecretRef>,
+    #[serde(deserialize_with = "lists::at_most::<_, _, { lists::MAX_EXPORTS }>")]
     pub exports: Vec<Export>,
     pub garbage_collection_deadline: Option<jiff::Timestamp>,
 }

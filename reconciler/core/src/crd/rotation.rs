@@ -7,7 +7,7 @@ use super::{
     envelope::{self, object, root, text},
 };
 use crate::{
-    api::{GROUP, MANAGED_BY, annotation::DIGEST},
+    api::{GROUP, MANAGED_BY, annotation::DIGEST, lists::MAX_EXPORTS},
     exports, json,
     rotation::{KIND, MAX_NAME_LEN, PLURAL, annotation::REQUESTED_AT},
 };
@@ -136,7 +136,7 @@ fn target() -> Value {
         "CEL over `outputs`, `epoch` and `self`, which is the child. What is not a string is written as JSON.",
     );
     target["properties"]["exports"] = json!({
-        "type": "array", "maxItems": exports::MAX_EXPORTS,
+        "type": "array", "maxItems": MAX_EXPORTS,
         "description": "More keys. One that has an output's name takes its place.",
         "x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["key"],
         "items": object("One key.", &["key", "expression"], &export),

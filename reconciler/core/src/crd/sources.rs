@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::envelope::{flag, name, object, text};
-use crate::readiness;
+use crate::{
+    api::lists::{MAX_DEPENDENCIES, MAX_VALUES_FROM},
+    readiness,
+};
 
 pub(super) fn values_from(namespaced: bool) -> Value {
     let key_ref = |kind: &str| {
@@ -59,7 +62,7 @@ pub(super) fn values_from(namespaced: bool) -> Value {
         {"rule": "has(self.to) || has(self.__as__)", "message": "set `to`, `as` or both"},
     ]);
     json!({
-        "type": "array", "maxItems": 256, "items": entry,
+        "type": "array", "maxItems": MAX_VALUES_FROM, "items": entry,
         "description": "Values to set in forProvider, in order. A field that is not text takes JSON.",
     })
 }
@@ -69,7 +72,7 @@ pub(super) fn depends_on() -> Value {
     properties["readinessChecks"] =
         readiness::schema("What must hold of it. Ready=True unless set.");
     json!({
-        "type": "array", "maxItems": 64,
+        "type": "array", "maxItems": MAX_DEPENDENCIES,
         "items": reference("An object", &["kind", "name"], properties, true),
         "description": "Objects that must be ready before this one's resource is created or changed. \
                         The resource of a managed one is deleted only after this object has gone.",

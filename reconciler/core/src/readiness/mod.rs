@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    api::lists::MAX_CHECKS,
     expression::{self, MAX_SOURCE_BYTES, Scope},
     json,
     path::Path,
@@ -13,7 +14,6 @@ use crate::{
     status::conditions::READY,
 };
 
-const MAX_CHECKS: usize = 32;
 /// A longer value is left out of a message. Cut short, it could be half a secret.
 const MAX_SHOWN_BYTES: usize = 80;
 
